@@ -162,7 +162,8 @@ pub fn note_rows_of_no_tenant(draft: &mut DraftedPolicy, real: RealData) -> Resu
 struct ShownColumns(HashSet<(String, String)>);
 
 impl ShownColumns {
-    /// Notes the columns that `draft` shows at this moment.
+    /// Collects the table and the name of each column that a drafted policy has not left out. The set
+    /// is a copy, so it does not follow later changes to the draft.
     fn of(draft: &DraftedPolicy) -> Self {
         let mut shown = HashSet::new();
         for table in draft.tables.iter().filter(|table| table.left_out.is_none()) {

@@ -20,7 +20,8 @@ impl Policy {
         self.variables.get_key_value(TENANT_VARIABLE)
     }
 
-    /// Whether a table or a view of any database has the key `tenant`.
+    /// Whether the policy file sets `tenant` in the rules of any table or view, in the main database
+    /// or in an attached one.
     pub fn has_tenant_key(&self) -> bool {
         self.rules_of_all_databases().any(|rules| rules.tenant.is_some())
     }

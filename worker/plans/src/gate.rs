@@ -15,13 +15,15 @@ use crate::{
 
 /// A query that reads only tables with fewer rows than this runs as written.
 const MIN_TABLE_ROWS: f64 = 5000.0;
-/// A query that gives what is wanted of it within this many ticks runs as written.
+/// A query that gives the rows that its caller needs within this many ticks runs as written.
 const QUICK_QUERY_TICKS: u64 = 30;
-/// A query that gives what is wanted of it within this many ticks is a mere look-up.
+/// A query that gives the rows that its caller needs within this many ticks is a mere look-up.
 const LOOK_UP_TICKS: u64 = 2;
-/// How many rows are wanted of a query that is read in pages. It is the same for every page.
+/// How many rows a trial run asks of a query that is read in pages. The number ignores the page's size
+/// and offset, so that every page gets the same plan.
 const FIRST_ROWS: u64 = 10;
-/// The words of which a query over plain tables needs one, or a second `SELECT`, to have a plan.
+/// The words that show a grouping, a join or a list. A query with none of them, no subquery and no view
+/// runs as written.
 const WORDS_OF_PLANNED_SHAPES: [&str; 10] =
     ["GROUP", "JOIN", "count", "sum", "avg", "total", "min", "max", "json_each", "generate_series"];
 

@@ -60,7 +60,7 @@ use self::{draft::Draft, planner::Planner, session::Session};
 pub struct QuickerPlan<'a> {
     /// The statement, with its arguments bound. Its columns do not have the query's names.
     pub statement: Statement<'a>,
-    /// How many of SQLite's instructions have been run to choose the plan and to fill its tables.
+    /// How many of SQLite's instructions have been run to fill the plan's tables.
     pub instructions_executed: u64,
     /// The tables, which must outlive the statement.
     _tables: Vec<TemporaryTable<'a>>,

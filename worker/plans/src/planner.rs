@@ -69,6 +69,11 @@ impl<'a> Planner<'a> {
         Some(Plan::parse(&lines))
     }
 
+    /// Returns SQLite's plan for the whole statement, with the changes that the draft has so far.
+    pub fn sqlite_plan_of_whole_draft(&self) -> Option<Plan> {
+        Some(Plan::parse(&self.session.database.plan_lines(&self.draft.whole_statement())?))
+    }
+
     /// Returns the lines of SQLite's plan for a statement, with the names that the agent wrote in
     /// place of the draft's aliases.
     pub fn readable_plan_lines(&self, statement_sql: &str) -> Option<Vec<String>> {

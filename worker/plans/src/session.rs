@@ -52,7 +52,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// How many of SQLite's instructions this session's statements have run.
+    /// How many of SQLite's instructions `collect_rows` has run. Samples and trials are not counted.
     pub fn instructions_executed(&self) -> u64 {
         self.instructions_executed.get()
     }

@@ -33,8 +33,7 @@ use crate::{
 
 /// Groups by hashing in each `SELECT` of the draft where that is safe and pays, the innermost first.
 pub fn group_by_hashing(planner: &mut Planner) {
-    let whole_query = planner.draft.printer().query_sql(planner.draft.tree.root());
-    let Some(whole_plan) = planner.sqlite_plan(&whole_query) else { return };
+    let Some(whole_plan) = planner.sqlite_plan_of_whole_draft() else { return };
     for query in planner.draft.queries_in_use() {
         // SQLite leaves out a subquery whose result nothing uses.
         let mut sources = planner.draft.tree.queries[query].sources.clone();
@@ -63,10 +62,10 @@ fn group_arm_by_hashing(
         return None;
     }
     let split = split_select(planner, query, arm)?;
-    if query.role != QueryRole::Statement && could_hide_error(draft, query_id, &split) {
-        return None;
-    }
-    if query.role != QueryRole::Statement && mixes_affinities(planner, query) {
+    let is_subquery = query.role != QueryRole::Statement;
+    if is_subquery
+        && (could_hide_error(draft, query_id, &split) || mixes_affinities(planner, query))
+    {
         return None;
     }
     let rows_sql = choose_rows_sql(planner, query_id, arm, &split)?;
@@ -110,7 +109,8 @@ fn choose_rows_sql(
         _ => draft.printer().select_arm(arm),
     };
     let mut as_written = planner.sqlite_plan(&grouped_sql)?;
-    // SQLite moves the grouping under a window function into a subquery of its own.
+    // If a grouped `SELECT` calls a window function, SQLite does the grouping in a subquery that it
+    // makes itself. The sort for `GROUP BY` is then a nested step of the plan, not an outermost one.
     if arm.results.iter().any(|result| has_window(&result.expr)) {
         as_written.sorts_to_aggregate = as_written.sorts_to_aggregate_anywhere;
     }
@@ -129,10 +129,10 @@ fn choose_rows_sql(
         }
     }
     let query_over = |rows_sql: &str| collector_sql(draft, split, rows_sql);
-    // Costs are only estimates, so another order must be clearly cheaper. Where SQLite gets its groups
-    // from an index for nothing, that order must also pay for the hashing.
-    let groups_for_nothing = !arm.groups.is_empty() && !as_written.sorts_to_aggregate;
-    let max_share_of_cost = if groups_for_nothing { 0.35 } else { 0.7 };
+    // Costs are only estimates, so another order must be clearly cheaper. Where SQLite reads the rows
+    // in group order from an index, and so sorts nothing, that order must also pay for the hashing.
+    let groups_without_sorting = !arm.groups.is_empty() && !as_written.sorts_to_aggregate;
+    let max_share_of_cost = if groups_without_sorting { 0.35 } else { 0.7 };
     if let Some(rows_sql) =
         cheaper_rows_sql(planner, arm, &as_written, max_share_of_cost, &query_over)
     {

@@ -68,8 +68,7 @@ pub fn add_private_indexes(planner: &mut Planner) {
     if planner.draft.tree.sources.len() < 2 {
         return;
     }
-    let whole_query = planner.draft.printer().query_sql(planner.draft.tree.root());
-    let Some(plan) = planner.sqlite_plan(&whole_query) else { return };
+    let Some(plan) = planner.sqlite_plan_of_whole_draft() else { return };
     let mut places = Vec::new();
     for query in planner.draft.queries_in_use() {
         for (arm, select) in planner.draft.tree.queries[query].arms.iter().enumerate() {

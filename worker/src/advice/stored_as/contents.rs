@@ -15,7 +15,7 @@ pub struct SampleContents {
     pub has_text: bool,
     /// Whether some value is a number, or a text that is a plain number.
     pub has_numbers: bool,
-    /// Whether some value is an ISO date or time.
+    /// Whether any sampled value of the column is a date or a time in ISO 8601, such as `2026-03-01`.
     pub has_iso_dates: bool,
     /// Whether some value is a text such as `''` or `NA`, which stands for a missing value.
     pub has_missing_markers: bool,

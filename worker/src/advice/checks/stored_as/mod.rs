@@ -217,8 +217,12 @@ fn date_call_on_converted_column(
     format!("{function}({})", arguments.join(", "))
 }
 
-/// Prints an operation with `converted_column` in place of its column, and with any compared operands
-/// brought to the same form. `convert` applies the column's conversion to other SQL.
+/// Writes the SQL that a warning suggests for the operator or call in `usage`, whose column is stored
+/// in a form that needs converting, such as times in milliseconds.
+///
+/// `converted_column` is the SQL that converts the column, and takes the column's place. Operands that
+/// the column is compared with are brought to the same form, for which `convert` wraps any SQL in
+/// that conversion.
 fn operation_on_converted_column(
     context: &CheckContext,
     usage: &ColumnUse,
