@@ -84,3 +84,16 @@ fn a_table_of_the_most_columns_can_be_read_under_every_rule() {
         }
     }
 }
+
+#[test]
+fn a_wide_table_is_profiled_in_its_own_order_whatever_its_indexes_cover() {
+    let names: Vec<String> = (0..200).map(|at| format!("c{at}")).collect();
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE t (word COLLATE NOCASE, {}); CREATE INDEX most ON t (c0 DESC, word, {});
+         INSERT INTO t (word, c0) VALUES ('first', 1), ('FIRST', 2)",
+        names.join(", "),
+        names[1..100].join(", ")
+    ));
+    let profile = scratch.serve("").ok("profile_table", json!({ "table": "t" }));
+    assert_eq!(profile["columns"][0]["min"], "first");
+}

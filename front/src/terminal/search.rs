@@ -1,5 +1,7 @@
 //! The command `search`, which prints the columns whose stored values contain a text.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 use shop_sql_config::Tool;
 use shop_sql_messages::replies::{ColumnMatch, ValueSearchReply};
@@ -26,10 +28,17 @@ pub async fn run_search_command(
     let mut remarks = reply.warnings;
     let is_complete = reply.pages.last().is_some_and(|page| page.complete);
     let mut matches: Vec<ColumnMatch> = Vec::new();
+    let mut positions = HashMap::new();
     for page in reply.pages {
         for mut found in page.matches {
             found.table = qualified_name(found.database.as_deref(), &found.table);
-            add_or_merge_column_match(&mut matches, found);
+            let column = (found.table.clone(), found.column.clone());
+            if let Some(&position) = positions.get(&column) {
+                merge_column_match(&mut matches[position], found);
+            } else {
+                positions.insert(column, matches.len());
+                matches.push(found);
+            }
         }
     }
     if matches.is_empty() {
@@ -46,16 +55,9 @@ pub async fn run_search_command(
     Ok(CommandResult { text: table.to_string(), remarks, status: EXIT_SUCCESS })
 }
 
-/// Adds a matching column to `matches`, or merges it into an earlier entry for the same column. A
-/// large table is searched over several pages, and each of its columns should still get one line.
-fn add_or_merge_column_match(matches: &mut Vec<ColumnMatch>, found: ColumnMatch) {
-    let same_column = matches
-        .iter_mut()
-        .find(|earlier| earlier.table == found.table && earlier.column == found.column);
-    let Some(earlier) = same_column else {
-        matches.push(found);
-        return;
-    };
+/// Merges a matching column into an earlier entry for the same column. A large table is searched
+/// over several pages, and each of its columns should still get one line.
+fn merge_column_match(earlier: &mut ColumnMatch, found: ColumnMatch) {
     earlier.rows = earlier.rows.saturating_add(found.rows);
     for value in found.values {
         if earlier.values.len() < MAX_EXAMPLE_VALUES && !earlier.values.contains(&value) {

@@ -4,7 +4,7 @@
 use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::{
     allowance,
-    catalog::TableColumn,
+    catalog::{ObjectKind, TableColumn},
     error::{Error, Result},
 };
 use shop_sql_syntax::names::quote_name;
@@ -30,6 +30,9 @@ const SPREAD_SAMPLE_TARGET_PERCENT: u64 = 90;
 /// A sample from all over a table is used only if it has at least this percentage of the rows that
 /// could be read from the table's start. Otherwise those first rows are profiled.
 const SPREAD_SAMPLE_MIN_PERCENT: u64 = 5;
+/// How many more columns a profile's queries name than the table's listed indexes have. This covers
+/// the rowid, and the indexes that a sealed copy adds.
+const COLUMNS_NAMED_BEYOND_INDEXES: usize = 64;
 
 /// The rows of a table from which its profile is computed.
 pub struct ProfiledRows {
@@ -50,14 +53,16 @@ pub fn choose_rows_to_profile(
     table: &VisibleTable,
     columns: &[TableColumn],
 ) -> Result<ProfiledRows> {
-    let whole_table = table_scan_sql(&quote_name(&table.name), columns);
-    let first_rows = take_rows_within_limits(context, whole_table, columns)?;
+    let all_rows =
+        table_scan_sql(&quote_name(&table.name), &columns_to_name(context, table, columns)?);
+    let first_rows = take_rows_within_limits(context, all_rows.clone(), columns)?;
     if first_rows.is_whole_table {
         return Ok(first_rows);
     }
     let wanted_rows = first_rows.row_count * SPREAD_SAMPLE_TARGET_PERCENT / 100;
     let time = PICKING_PROFILED_ROWS.duration_before(context.deadline);
-    let Some(from_clause) = spread_sample_from_clause(context, table, columns, wanted_rows, time)?
+    let Some(from_clause) =
+        spread_sample_from_clause(context, table, columns, &all_rows, wanted_rows, time)?
     else {
         return Ok(first_rows);
     };
@@ -66,6 +71,23 @@ pub fn choose_rows_to_profile(
         return Ok(first_rows);
     }
     Ok(ProfiledRows { is_whole_table: false, ..sample })
+}
+
+/// The columns that each query of a profile names, so that SQLite reads the table itself and no
+/// index. More columns than all the indexes have are enough, and naming all of a wide table's in the
+/// query for each would take time that grows with their number squared.
+fn columns_to_name(
+    context: &ToolContext,
+    table: &VisibleTable,
+    columns: &[TableColumn],
+) -> Result<Vec<TableColumn>> {
+    if table.kind != ObjectKind::Table || columns.len() <= COLUMNS_NAMED_BEYOND_INDEXES {
+        return Ok(columns.to_vec());
+    }
+    let indexes = context.agent_view.indexes(table)?;
+    let indexed: usize = indexes.iter().map(|index| index.columns.len()).sum();
+    let stored = columns.iter().filter(|column| !column.generated);
+    Ok(stored.take(indexed + COLUMNS_NAMED_BEYOND_INDEXES).cloned().collect())
 }
 
 /// Finds how many of the rows that `from_clause` gives can be profiled quickly and within memory.

@@ -13,7 +13,7 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::names::quote_name;
 
-use crate::{advice::samples::table_scan_sql, context::ToolContext};
+use crate::context::ToolContext;
 
 /// The largest `n` for which a sample is taken by scanning the table and keeping every n-th row.
 /// Such a sample is the most even, but with a larger `n` the scan is too slow.
@@ -23,15 +23,15 @@ const SAMPLED_KEY_RUNS: u64 = 500;
 
 /// The SQL that follows `FROM` in a query for about `wanted_rows` rows from all over a table. Each
 /// query that prepares it may take `time_per_query`. Returns `None` if the table is too slow even
-/// to be measured.
+/// to be measured. `all_rows` is the SQL for all the rows, which ends in a `WHERE` clause.
 pub fn spread_sample_from_clause(
     context: &ToolContext,
     table: &VisibleTable,
     columns: &[TableColumn],
+    all_rows: &str,
     wanted_rows: u64,
     time_per_query: Duration,
 ) -> Result<Option<String>> {
-    let all_rows = table_scan_sql(&quote_name(&table.name), columns);
     let mut every_nth_row = None;
     if let Some(row_count) = count_rows_if_quick(context, table, time_per_query)? {
         let stride = row_count.div_ceil(wanted_rows.max(1));

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use shop_sql_messages::{
     call::PageEnd,
+    json::to_json,
     replies::{ColumnMatch, ValueSearchReply},
 };
 use shop_sql_rules::VisibleTable;
@@ -83,6 +84,7 @@ fn search_until_page_is_full(
     findings: &mut SearchFindings,
 ) -> Result<Option<SearchPosition>> {
     let page_deadline = SEARCH_PAGE.deadline_before(context.deadline);
+    let mut page_bytes = longest_empty_page_bytes();
     let passes = tables.iter().flat_map(|table| passes_over_table(context, table));
     for (pass_number, pass) in (0..).zip(passes).skip(start.pass_number as usize) {
         let is_first_pass = pass_number == start.pass_number;
@@ -108,7 +110,11 @@ fn search_until_page_is_full(
 
         let earlier_match_count = findings.matches.len();
         findings.matches.extend(progress.matches.into_iter().filter(|found| found.rows > 0));
-        if earlier_match_count > 0 && findings.longest_page_bytes() > context.byte_budget() {
+        for (position, found) in findings.matches.iter().enumerate().skip(earlier_match_count) {
+            let comma_bytes = usize::from(position > 0);
+            page_bytes += comma_bytes + to_json(found).len();
+        }
+        if earlier_match_count > 0 && page_bytes > context.byte_budget() {
             // This pass's matches do not fit after the earlier ones, so the next page repeats it.
             findings.matches.truncate(earlier_match_count);
             return Ok(Some(pass_start));
@@ -133,13 +139,13 @@ impl SearchFindings {
         }
         ValueSearchReply { matches, complete: next_offset.is_none() && !self.has_gap, next_offset }
     }
+}
 
-    /// The most bytes that a reply with these findings can take: with all their values shown, and
-    /// with the longest possible next offset.
-    fn longest_page_bytes(&self) -> usize {
-        let page = self.to_page(MAX_VALUES_PER_COLUMN, Some(u64::MAX));
-        Listing::Search { page, page_end: None }.json_bytes()
-    }
+/// The bytes of a search's reply without any match, and with the longest possible next offset.
+fn longest_empty_page_bytes() -> usize {
+    let page =
+        ValueSearchReply { matches: Vec::new(), complete: false, next_offset: Some(u64::MAX) };
+    Listing::Search { page, page_end: None }.json_bytes()
 }
 
 /// Warns if the database has changed since the search's previous page, which ended inside a table,

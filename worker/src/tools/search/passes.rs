@@ -1,5 +1,7 @@
 //! Which tables and columns a search reads, and in what order.
 
+use std::{cell::RefCell, collections::HashMap};
+
 use shop_sql_rules::VisibleTable;
 use shop_sql_sqlite::catalog::{ObjectKind, TableColumn};
 use shop_sql_syntax::create::CreateVirtualTable;
@@ -47,14 +49,30 @@ pub fn passes_over_table<'a>(
 ) -> Vec<SearchPass<'a>> {
     let mut passes = vec![SearchPass { table, generated_column: None }];
     if table.kind == ObjectKind::Table {
-        // If the columns cannot be listed, the first pass meets the same error and reports it.
-        for column in context.agent_view.columns(table).unwrap_or_default() {
-            if column.generated {
-                passes.push(SearchPass { table, generated_column: Some(column.name) });
-            }
+        for name in generated_columns(context, table) {
+            passes.push(SearchPass { table, generated_column: Some(name) });
         }
     }
     passes
+}
+
+/// The names of the generated columns of each table that a search has come to. Each page of a search
+/// counts the passes of all the tables before its own.
+#[derive(Default)]
+struct GeneratedColumnsByTable(RefCell<HashMap<String, Vec<String>>>);
+
+/// The names of a table's visible generated columns.
+fn generated_columns(context: &ToolContext, table: &VisibleTable) -> Vec<String> {
+    let cache = context.agent_view.tool_cache::<GeneratedColumnsByTable>();
+    if let Some(names) = cache.0.borrow().get(&table.name) {
+        return names.clone();
+    }
+    // If the columns cannot be listed, the table's first pass meets the same error and reports it.
+    let Ok(columns) = context.agent_view.columns(table) else { return Vec::new() };
+    let generated = columns.iter().filter(|column| column.generated);
+    let names: Vec<String> = generated.map(|column| column.name.clone()).collect();
+    cache.0.borrow_mut().insert(table.name.clone(), names.clone());
+    names
 }
 
 /// Whether a table has values that no other visible table has, so that a search of the whole
