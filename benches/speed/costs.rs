@@ -2,6 +2,7 @@
 
 use std::{
     path::Path,
+    process::Command,
     thread,
     time::{Duration, Instant},
 };
@@ -41,6 +42,7 @@ pub fn report(orders: u64) {
     many_tables(folder.path());
     owners_commits(folder.path());
     many_databases(folder.path());
+    reviewing(folder.path());
     if Kind::installed().contains(&Kind::Toolbox) {
         let db = data::shop(1000);
         let mut servers = [OverHttp::team(&db, folder.path()), OverHttp::toolbox(&db)];
@@ -107,6 +109,60 @@ fn many_databases(folder: &Path) {
     });
     row("Point query with 64 databases attached, against none", times[1], times[0]);
     row("The same in the last of them", times[2], times[0]);
+}
+
+/// `policy init`, and `policy check` of its draft, against a search for a text that is not there.
+fn reviewing(folder: &Path) {
+    for (name, tables, columns, rows) in
+        [("2,000 tables", 2000, 8, 200), ("6,000 columns", 4, 1500, 500)]
+    {
+        let db = folder.join(format!("review-{tables}.db"));
+        fill_for_review(&db, tables, columns, rows);
+        let run = |arguments: &[&str]| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_shop-sql-mcp"));
+            let output = command.arg("--db").arg(&db).args(arguments).output().expect("it starts");
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            output.stdout
+        };
+        let policy = folder.join("draft.toml");
+        std::fs::write(&policy, run(&["policy", "init"])).expect("the folder is writable");
+        let policy = policy.to_str().expect("the path is UTF-8");
+        let mut commands: [&[&str]; 3] = [
+            &["search", "nowhere"],
+            &["policy", "init"],
+            &["--policy", policy, "policy", "check", "--strict"],
+        ];
+        let times = medians(&mut commands, |_, arguments| timed(|| _ = run(arguments)));
+        row(&format!("`policy init` on {name}, against a search"), times[1], times[0]);
+        row(&format!("`policy check` on {name}, against a search"), times[2], times[0]);
+    }
+}
+
+/// Makes a database of words, numbers and dates, with email addresses in every fifth table.
+fn fill_for_review(db: &Path, tables: usize, columns: usize, rows: usize) {
+    let values = [
+        "iif(n % 3, 'shipped', 'pending')",
+        "n * 7919 % 100000",
+        "'large blue widget, lot ' || n",
+        "datetime(1700000000 + n * 86413, 'unixepoch')",
+        "n * 1.25",
+    ];
+    let mut script = String::from("PRAGMA synchronous = OFF; BEGIN;");
+    for table in 0..tables {
+        let mut results: Vec<String> = (0..columns)
+            .map(|column| format!("{} AS c{column}", values[column % values.len()]))
+            .collect();
+        if table % 5 == 0 {
+            results[0] = "'user' || n || '@example.com' AS email".into();
+        }
+        script += &format!(
+            "CREATE TABLE t{table} AS WITH RECURSIVE numbers(n) AS \
+             (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT {rows}) SELECT {} FROM numbers;",
+            results.join(", ")
+        );
+    }
+    let owner = Connection::open(db).expect("the folder is writable");
+    owner.execute_batch(&(script + "COMMIT")).expect("it runs");
 }
 
 fn row(name: &str, measured: Duration, baseline: Duration) {

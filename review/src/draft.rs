@@ -20,6 +20,8 @@
 //! 3. Otherwise the draft is finished, once it has a note on each rule that withholds rows from every
 //!    tenant.
 //!
+//! A round keeps its samples for the next one, which reads a table again only if they do not settle it.
+//!
 //! # What always holds
 //!
 //! - What is left out never comes back, so the rounds end.
@@ -30,7 +32,8 @@
 //!
 //! Round 1 finds that `users.email` looks sensitive, and leaves it out. `invites.sent_to` is a foreign
 //! key to that column, and goes too. Round 2 finds that the view `mailing_list` cannot be shown
-//! without `users.email`, and leaves the view out. Round 3 finds nothing.
+//! without `users.email`, and leaves the view out. The agent saw nothing of it in that round, so no
+//! third round is needed.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -53,10 +56,13 @@ use shop_sql_sqlite::{
 };
 
 use crate::{
-    findings::find_policy_mistakes,
+    findings::{TableSamples, find_mistakes_with_samples},
     foreign_keys::ForeignKeyGraph,
     tenants::{add_tenant_rules, note_rows_of_no_tenant},
 };
+
+/// The samples that one round keeps for the next may take one part in this many of `limits.memory_mib`.
+const MEMORY_PARTS: usize = 16;
 
 /// Drafts a policy that lists every table and column, and leaves out those that look sensitive. With a
 /// `tenant_column`, the draft also filters each table to one tenant's rows. The rules of
@@ -85,26 +91,27 @@ pub fn draft_policy(
         ParameterDeclaration { kind: ParameterKind::String, description: None, default: None };
     trial_policy.variables.insert(TENANT_VARIABLE.into(), without_value);
 
+    let bytes_for_samples = current_policy.limits.memory_bytes() as usize / MEMORY_PARTS;
+    let mut samples = TableSamples::default();
     let mut pending_tenant_column = tenant_column;
     loop {
         trial_policy.tables = table_rules_of_draft(&draft);
-        let found = reader.read_as_reviewer_under(
-            reader_rules_with(reader, &trial_policy),
-            deadline,
-            |real| find_policy_mistakes(real, on_progress),
-        )?;
-        let has_tenant_filters = draft.tenant_type.is_some();
-        if !has_tenant_filters {
-            draft.sampled.clone_from(&found.sampled);
-        }
-        let left_out_before = count_left_out_items(&draft);
-        leave_out_subjects_of_findings(&mut draft, &found);
-        if count_left_out_items(&draft) > left_out_before {
-            leave_out_columns_with_same_values(&mut draft);
+        let rules = reader_rules_with(reader, &trial_policy);
+        // A read can be run again, so each run starts from the same draft and the same samples.
+        let round = reader.read_as_reviewer_under(rules, deadline, |real| {
+            let mut kept = TableSamples::with_room_for(bytes_for_samples);
+            let found =
+                find_mistakes_with_samples(real, &foreign_keys, &samples, &mut kept, on_progress)?;
+            let mut revised = draft.clone();
+            let shows_less = revise_draft(&mut revised, real, &found)?;
+            Ok(Round { draft: revised, samples: kept, shows_less })
+        })?;
+        draft = round.draft;
+        samples = round.samples;
+        if round.shows_less {
             continue;
         }
         let Some(column) = pending_tenant_column else { break };
-        // A read can be run again, so each run starts from the same draft.
         let rules = reader_rules_with(reader, &open_policy);
         draft = reader.read_as_reviewer_under(rules, deadline, |real| {
             let mut with_rules = draft.clone();
@@ -113,15 +120,37 @@ pub fn draft_policy(
         })?;
         pending_tenant_column = None;
     }
-    if draft.tenant_type.is_some() {
-        let rules = reader_rules_with(reader, &trial_policy);
-        draft = reader.read_as_reviewer_under(rules, deadline, |real| {
-            let mut noted = draft.clone();
-            note_rows_of_no_tenant(&mut noted, real)?;
-            Ok(noted)
-        })?;
-    }
     Ok(draft)
+}
+
+/// What one round of drafting leaves for the next.
+struct Round {
+    draft: DraftedPolicy,
+    samples: TableSamples,
+    /// Whether the draft now shows less than the policy that the round has checked.
+    shows_less: bool,
+}
+
+/// Leaves out of a draft what its findings warn of, and returns whether it then shows less. If it does
+/// not, and has its tenant filters, it gets its last notes. `real` must be read under the draft's rules.
+fn revise_draft(draft: &mut DraftedPolicy, real: RealData, found: &FindingsReply) -> Result<bool> {
+    let has_tenant_filters = draft.tenant_type.is_some();
+    if !has_tenant_filters {
+        draft.sampled.clone_from(&found.sampled);
+    }
+    let left_out_before = count_left_out_items(draft);
+    let hidden_views_before = count_left_out_hidden_views(draft, real);
+    leave_out_subjects_of_findings(draft, found);
+    if count_left_out_items(draft) > left_out_before {
+        leave_out_columns_with_same_values(draft);
+    }
+    // Leaving out a view that could not be shown anyway changes nothing for the agent.
+    let new_hidden_views = count_left_out_hidden_views(draft, real) - hidden_views_before;
+    let shows_less = count_left_out_items(draft) > left_out_before + new_hidden_views;
+    if has_tenant_filters && !shows_less {
+        note_rows_of_no_tenant(draft, real)?;
+    }
+    Ok(shows_less)
 }
 
 /// Returns a copy of the reader's rules in which `policy` takes the place of the reader's own policy.
@@ -211,6 +240,13 @@ fn count_left_out_items(draft: &DraftedPolicy) -> usize {
     let all_columns = draft.tables.iter().flat_map(|table| &table.columns);
     let columns = all_columns.filter(|column| column.left_out.is_some());
     tables.count() + columns.count()
+}
+
+/// Counts the views that a draft policy leaves out, and that the plan of `real` hides too.
+fn count_left_out_hidden_views(draft: &DraftedPolicy, real: RealData) -> usize {
+    let left_out = draft.tables.iter().filter(|table| table.left_out.is_some());
+    let entries = left_out.filter_map(|table| real.plan.entry(&table.name));
+    entries.filter(|entry| entry.kind == ObjectKind::View && !entry.is_shown()).count()
 }
 
 /// Leaves out of the draft each table that could not be read, and each table or column that a finding

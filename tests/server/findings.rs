@@ -160,6 +160,49 @@ fn of_a_large_table_a_sample_is_read_from_all_over_and_the_output_says_so() {
 }
 
 #[test]
+fn a_draft_names_a_table_that_only_its_first_round_had_to_sample() {
+    let scratch = Scratch::with(&format!(
+        "CREATE TABLE log AS {} SELECT 'ok' AS line FROM n; CREATE TABLE other (id, email)",
+        numbers(6000)
+    ));
+    let ran = scratch.run("", &["policy", "init"]);
+    assert_has(ran.stderr, "only a sample of the rows was looked at in: log.");
+}
+
+#[test]
+fn a_draft_judges_a_column_anew_once_its_foreign_key_leads_to_a_table_that_is_left_out() {
+    let tables = "CREATE TABLE parent (id TEXT PRIMARY KEY); CREATE TABLE child (n, link REFERENCES parent);
+        INSERT INTO parent VALUES ('9fK2mQx7Lp0ZbV3nR8sT1wYc'); INSERT INTO child SELECT 1, id FROM parent;";
+    let unreadable = format!("{tables} ALTER TABLE parent ADD broken AS (json(id))");
+    for (script, line) in
+        [(tables, "\n  \"link\",\n"), (&unreadable, "# \"link\",  # may be sensitive: some value")]
+    {
+        assert_has(Scratch::with(script).run("", &["policy", "init"]).stdout, line);
+    }
+}
+
+#[test]
+fn a_copy_is_found_of_any_sampled_values_of_a_sensitive_column() {
+    // The source is sensitive by its values, by its name while it is hidden, or as a key.
+    for (column, value, policy) in [
+        ("a", "'user' || i || '@example.com'", ""),
+        ("password", "'plum' || i", "tables.source.hide = ['password']"),
+        ("salt", "'plum' || i", "tables.source.hide = ['salt']"),
+    ] {
+        let scratch = Scratch::with(&format!(
+            "CREATE TABLE source AS {} SELECT i, iif(i = 1, {value}, 'pear' || i) AS {column} FROM n;
+             CREATE TABLE other AS SELECT {column} AS b FROM source WHERE i > 900",
+            numbers(1000)
+        ));
+        let report = scratch.run(policy, &["policy", "check"]).stdout;
+        assert_has(
+            report,
+            &format!("other.b may be sensitive: it holds the values of source.{column}"),
+        );
+    }
+}
+
+#[test]
 fn strict_fails_on_an_open_finding_and_on_an_acceptance_that_matches_nothing() {
     let scratch = Scratch::with("CREATE TABLE t (id, \"Pass\u{1b}word secret\")");
     let accept = "review.accept.\"sensitive-column:T.pass\\u001bword secret\" = 'It is empty'\n";

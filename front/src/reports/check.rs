@@ -9,7 +9,7 @@ use shop_sql_messages::{
     call::WorkerCall, failure::CallFailure, findings::PolicyTestReply, review::SealedCopyCost,
 };
 
-use super::findings::{PolicyFindings, gather_policy_findings};
+use super::findings::{PolicyFindings, complete_policy_findings, findings_of_every_database};
 use crate::{
     calls::{CallDispatcher, parse_reply_json},
     output::{
@@ -87,13 +87,17 @@ async fn build_check_report(
     flags: &PolicyCheckFlags,
 ) -> Result<PolicyCheckReport, String> {
     let policy = &calls.config.policy;
-    let policy_findings = gather_policy_findings(calls).await?;
+    // The copies are made while the tables are checked. A failure to make them is reported last, and
+    // the calls with the agent's time limit wait, so that the sealing takes none of their time.
+    let sealing = async { Ok(measure_sealed_copies(calls).await) };
+    let (in_tables, sealing_outcome) =
+        tokio::try_join!(biased; findings_of_every_database(calls), sealing)?;
+    let policy_findings = complete_policy_findings(calls, in_tables).await?;
     if !policy.databases.is_empty() {
         // This call compiles the named queries that join several databases.
         calls.run_review_call(WorkerCall::CheckPolicy).await?;
     }
-    let sealed_copy_cost =
-        if policy.uses_sealed_copy() { Some(measure_sealed_copies(calls).await?) } else { None };
+    let sealed_copy_cost = sealing_outcome?;
 
     let mut tests = Vec::new();
     for (index, test) in policy.tests.iter().enumerate() {
@@ -124,7 +128,11 @@ async fn build_check_report(
 }
 
 /// Has the sealed copy of each database's visible data made, and adds up their sizes and times.
-async fn measure_sealed_copies(calls: &CallDispatcher) -> Result<SealedCopyCost, String> {
+/// Returns `None` if the policy uses no copy.
+async fn measure_sealed_copies(calls: &CallDispatcher) -> Result<Option<SealedCopyCost>, String> {
+    if !calls.config.policy.uses_sealed_copy() {
+        return Ok(None);
+    }
     let mut total = SealedCopyCost { bytes: 0, sealing_ms: 0 };
     for name in calls.config.policy.database_names() {
         let cost: SealedCopyCost = calls
@@ -133,7 +141,7 @@ async fn measure_sealed_copies(calls: &CallDispatcher) -> Result<SealedCopyCost,
         total.bytes = total.bytes.saturating_add(cost.bytes);
         total.sealing_ms = total.sealing_ms.saturating_add(cost.sealing_ms);
     }
-    Ok(total)
+    Ok(Some(total))
 }
 
 /// Runs the policy's test at position `index` as the agent would. The error says why it failed.

@@ -1,8 +1,10 @@
 //! Gathers the findings on a policy, which are warnings of its likely mistakes, and matches them with
 //! the ones that the policy's author has accepted under `review.accept`.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::Serialize;
-use shop_sql_config::{PolicyProblem, ServerConfig, get_ignoring_case};
+use shop_sql_config::{PolicyProblem, ServerConfig};
 use shop_sql_messages::{
     call::WorkerCall,
     findings::{FindingsReply, PolicyFinding},
@@ -56,13 +58,24 @@ pub struct ReportedFinding {
 
 /// Asks workers for the likely mistakes in the policy, and marks those that the policy accepts.
 pub async fn gather_policy_findings(calls: &CallDispatcher) -> Result<PolicyFindings, String> {
-    let mut in_tables = findings_of_every_database(calls).await?;
+    let in_tables = findings_of_every_database(calls).await?;
+    complete_policy_findings(calls, in_tables).await
+}
+
+/// Adds the likely mistakes in the policy's SQL to those `in_tables`, and marks those that the policy
+/// accepts.
+pub async fn complete_policy_findings(
+    calls: &CallDispatcher,
+    mut in_tables: FindingsReply,
+) -> Result<PolicyFindings, String> {
     let in_sql = check_policy_sql(calls).await?;
     in_tables.found.extend(in_sql.findings);
     let findings = with_lines_and_acceptances(&in_tables.found, calls.config);
+    let keys_of_findings: HashSet<String> =
+        findings.iter().map(|finding| finding.acceptance_key().to_ascii_lowercase()).collect();
     let mut stale_acceptances = Vec::new();
     for key in calls.config.policy.review.accept.keys() {
-        if !findings.iter().any(|finding| key.eq_ignore_ascii_case(&finding.acceptance_key())) {
+        if !keys_of_findings.contains(&key.to_ascii_lowercase()) {
             stale_acceptances.push(key.clone());
         }
     }
@@ -79,7 +92,7 @@ pub async fn gather_policy_findings(calls: &CallDispatcher) -> Result<PolicyFind
 
 /// Asks a worker for the findings on each database, and merges them. The tables of an attached
 /// database get its name as a prefix.
-async fn findings_of_every_database(calls: &CallDispatcher) -> Result<FindingsReply, String> {
+pub async fn findings_of_every_database(calls: &CallDispatcher) -> Result<FindingsReply, String> {
     let mut all: FindingsReply =
         calls.run_review_call_and_parse(WorkerCall::FindPolicyMistakes).await?;
     for name in calls.config.attached.keys() {
@@ -109,6 +122,14 @@ fn with_lines_and_acceptances(
     findings: &[PolicyFinding],
     config: &ServerConfig,
 ) -> Vec<ReportedFinding> {
+    if findings.is_empty() {
+        // Finding the lines means parsing the policy file again.
+        return Vec::new();
+    }
+    let mut reasons_by_key = HashMap::new();
+    for (key, reason) in &config.policy.review.accept {
+        reasons_by_key.entry(key.to_ascii_lowercase()).or_insert(reason);
+    }
     let policy_keys: Vec<PolicyProblem> = findings
         .iter()
         .map(|finding| PolicyProblem { key: finding.key.clone(), message: String::new() })
@@ -125,8 +146,8 @@ fn with_lines_and_acceptances(
             policy_line,
             acceptance_reason: None,
         };
-        reported.acceptance_reason =
-            get_ignoring_case(&config.policy.review.accept, &reported.acceptance_key()).cloned();
+        let reason = reasons_by_key.get(&reported.acceptance_key().to_ascii_lowercase());
+        reported.acceptance_reason = reason.map(|&reason| reason.clone());
         all.push(reported);
     }
     all

@@ -25,6 +25,9 @@ const RESERVED_KEYWORDS: &[&str] = &[
 /// Quotes a name for SQL. Backticks are used because, unlike double quotes, SQLite never takes them
 /// for a string.
 pub fn quote_name(name: &str) -> String {
+    if !name.as_bytes().contains(&b'`') {
+        return ["`", name, "`"].concat();
+    }
     format!("`{}`", name.replace('`', "``"))
 }
 

@@ -1,7 +1,7 @@
 //! The names in SQL that the server keeps for its own use.
 
 pub use shop_sql_syntax::functions::VARIABLE_FUNCTION;
-use shop_sql_syntax::functions::{FUNCTIONS, FunctionProvider, find_function};
+use shop_sql_syntax::functions::{FUNCTIONS, FunctionProvider};
 
 /// The schema name under which the real database is attached when a policy hides something. An
 /// agent's SQL may not contain this name, and no message shows it.
@@ -14,7 +14,9 @@ pub const FAILING_FUNCTION_PREFIX: &str = "shop_sql_unreadable:";
 /// Whether only a policy's masks, row filters and views may call the SQL function `name`. For the
 /// agent such a function does not exist.
 pub fn is_rule_function(name: &str) -> bool {
-    find_function(name).is_some_and(|function| function.provider == FunctionProvider::RulesOnly)
+    FUNCTIONS.iter().any(|function| {
+        function.provider == FunctionProvider::RulesOnly && function.name.eq_ignore_ascii_case(name)
+    })
 }
 
 /// Removes the reserved schema's name wherever it qualifies another name in `text`, so that no

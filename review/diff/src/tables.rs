@@ -39,7 +39,10 @@ pub fn compare_tables(
     for name in all_names {
         let count_before = comparer.changes.changes.len();
         comparer.compare_table(name, &tables, verdicts.rows.get(name));
-        comparer.compare_shared_mark(name);
+        // A policy finds a table's rules quickest by the name's own spelling.
+        let spelling =
+            tables.new.get(name).or(tables.old.get(name)).map_or(name, |table| &table.name);
+        comparer.compare_shared_mark(spelling);
         if comparer.changes.changes.len() == count_before {
             comparer.report_edit_without_effect(name, &tables);
         }
@@ -92,14 +95,14 @@ impl TableComparer<'_> {
         tables: &OldAndNew<TablesUnderPolicy>,
     ) {
         let is_shown = shown_table(&tables.new, lowercase_name).is_some();
+        let table = tables.new.get(lowercase_name).or(tables.old.get(lowercase_name));
+        let name = table.map_or(lowercase_name, |table| &table.name);
         // The masks, filter and view of a shown table have been compared already, by their meaning.
-        let is_edited = visibility_keys_differ(self.policies, lowercase_name)
-            || (!is_shown && rule_texts_differ(self.policies, lowercase_name));
+        let is_edited = visibility_keys_differ(self.policies, name)
+            || (!is_shown && rule_texts_differ(self.policies, name));
         if !is_edited {
             return;
         }
-        let table = tables.new.get(lowercase_name).or(tables.old.get(lowercase_name));
-        let name = table.map_or(lowercase_name, |table| &table.name);
         let effect = if is_shown { "they show the same" } else { "it stays hidden" };
         self.changes.add_not_widening(name, format!("Its rules changed, but {effect}."));
     }

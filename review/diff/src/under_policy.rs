@@ -66,18 +66,19 @@ pub fn tables_under_both(
         return OldAndNew { old: from_verdicts(old_verdicts), new: from_verdicts(&verdicts.new) };
     }
     let mut old = tables_to_judge_by_text(policies.old, policies, &verdicts.new);
+    let filters_hashes = policies.map(hash_of_all_filters);
     for table in old.values_mut() {
         // Under `access.tables = "named"`, the old policy may have shown more tables than it lists.
         // Taking those as hidden can report a gain that is none, and cannot overlook a gain.
         let is_allowed = allows_table_by_text(policies.old, &table.name);
-        apply_policy_text(table, policies.old, is_allowed);
+        apply_policy_text(table, policies.old, is_allowed, filters_hashes.old);
     }
     let mut new = tables_to_judge_by_text(policies.new, policies, &verdicts.new);
     for table in new.values_mut() {
         let is_shown_because_named =
             policies.new.table_access() == TableAccess::Named && !table.verdict.is_hidden();
         let is_allowed = is_shown_because_named || allows_table_by_text(policies.new, &table.name);
-        apply_policy_text(table, policies.new, is_allowed);
+        apply_policy_text(table, policies.new, is_allowed, filters_hashes.new);
     }
     OldAndNew { old, new }
 }
@@ -167,13 +168,18 @@ fn allows_table_by_text(policy: &Policy, table: &str) -> bool {
 
 /// Sets a table's verdicts and row filter to what the policy's text states. `is_allowed` says
 /// whether the policy's `access.tables` setting lets the table be shown at all.
-fn apply_policy_text(table: &mut TableUnderPolicy, policy: &Policy, is_allowed: bool) {
+fn apply_policy_text(
+    table: &mut TableUnderPolicy,
+    policy: &Policy,
+    is_allowed: bool,
+    filters_hash: u64,
+) {
     let no_rules = TableRules::default();
     let rules = policy.rules_for(&table.name).unwrap_or(&no_rules);
     let hidden = PolicyVisibility::hidden("hidden by the policy");
     table.verdict =
         if is_allowed && !rules.hidden { PolicyVisibility::Visible } else { hidden.clone() };
-    table.row_filter = row_filter_by_text(rules, policy);
+    table.row_filter = row_filter_by_text(rules, filters_hash);
     for column in table.columns.values_mut() {
         column.verdict = if rules.hides_column(&column.name) {
             hidden.clone()
@@ -189,11 +195,17 @@ fn apply_policy_text(table: &mut TableUnderPolicy, policy: &Policy, is_allowed: 
 ///
 /// Without the database's foreign keys, `follows` and `referenced_by` cannot be expanded, and a
 /// change to any table's filter could reach a table with such a key. So these keys and `tenant`
-/// become a made-up call, whose argument is a hash of all the policy's filters.
-fn row_filter_by_text(rules: &TableRules, policy: &Policy) -> Option<String> {
+/// become a made-up call, whose argument is `filters_hash`, a hash of all the policy's filters.
+fn row_filter_by_text(rules: &TableRules, filters_hash: u64) -> Option<String> {
     if !rules.has_key_conditions() {
         return rules.rows.clone();
     }
+    let own_filter = rules.rows.as_deref().unwrap_or("1");
+    Some(format!("({own_filter}\n) AND follows('{filters_hash:x}')"))
+}
+
+/// Hashes the text of every key of a policy that filters rows.
+fn hash_of_all_filters(policy: &Policy) -> u64 {
     let all_filters: Vec<_> = policy
         .tables
         .iter()
@@ -201,7 +213,5 @@ fn row_filter_by_text(rules: &TableRules, policy: &Policy) -> Option<String> {
             (name, &other.rows, &other.tenant, &other.follows, &other.referenced_by)
         })
         .collect();
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{all_filters:?}"));
-    let own_filter = rules.rows.as_deref().unwrap_or("1");
-    Some(format!("({own_filter}\n) AND follows('{hash:x}')"))
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{all_filters:?}"))
 }

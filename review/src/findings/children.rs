@@ -181,7 +181,7 @@ impl PolicyMistakeFinder<'_> {
         tenant_columns: &BTreeMap<String, TableFilteredByVariable>,
         foreign_keys: &ForeignKeyGraph,
     ) {
-        if own_filter.reads_filtered_table {
+        if own_filter.reads_filtered_table || tenant_columns.is_empty() {
             return;
         }
         let Some(real_table) = self.real.connection.relation_schema(&entry.name) else { return };

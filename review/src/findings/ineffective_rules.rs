@@ -45,14 +45,13 @@ impl PolicyMistakeFinder<'_> {
 
     /// Reports a table's row filter if the table has rows and the filter withholds none of them.
     pub fn check_for_filter_that_passes_all_rows(&mut self, entry: &PlanEntry) -> Result<()> {
-        if entry.restriction().is_none_or(|rules| rules.row_filter.is_none()) {
+        if entry.restriction().is_none_or(|rules| rules.row_filter.is_none())
+            || self.has_standard_tenant_filter(entry)
+        {
             return Ok(());
         }
         let Some(table) = self.real_table_sql(entry)? else { return Ok(()) };
         let Some(filter) = &table.row_filter else { return Ok(()) };
-        if self.has_standard_tenant_filter(entry) {
-            return Ok(());
-        }
         let is_withheld = format!("CASE WHEN {filter} THEN 0 ELSE 1 END");
         let withheld_row = self.search_for_row(&table, &is_withheld)?;
         let risk = match withheld_row {

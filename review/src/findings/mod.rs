@@ -47,6 +47,7 @@
 
 mod children;
 mod crossing_keys;
+mod earlier_samples;
 mod finder;
 mod ineffective_rules;
 mod keys;
@@ -67,6 +68,7 @@ use shop_sql_rules::tenants::Ties;
 use shop_sql_session::RealData;
 use shop_sql_sqlite::error::Result;
 
+pub use self::earlier_samples::TableSamples;
 use self::finder::PolicyMistakeFinder;
 use crate::foreign_keys::ForeignKeyGraph;
 
@@ -76,9 +78,28 @@ pub fn find_policy_mistakes(
     on_progress: fn(ReviewProgress),
 ) -> Result<FindingsReply> {
     let foreign_keys = ForeignKeyGraph::read_from_schema(real)?;
+    let none = TableSamples::default();
+    find_mistakes_with_samples(
+        real,
+        &foreign_keys,
+        &none,
+        &mut TableSamples::default(),
+        on_progress,
+    )
+}
+
+/// Does the same as `find_policy_mistakes`, but uses the samples of an `earlier` search of the same
+/// database where they still hold. The samples for the next search go to `kept`.
+pub fn find_mistakes_with_samples(
+    real: RealData,
+    foreign_keys: &ForeignKeyGraph,
+    earlier: &TableSamples,
+    kept: &mut TableSamples,
+    on_progress: fn(ReviewProgress),
+) -> Result<FindingsReply> {
     let ties = Ties::decide(real.resolver(), real.policy)?;
     let mut finder = PolicyMistakeFinder::new(real);
-    finder.check_for_sensitive_columns(&foreign_keys, on_progress)?;
+    finder.check_for_sensitive_columns(foreign_keys, earlier, kept, on_progress)?;
     for entry in real.plan.shown_entries() {
         finder.check_for_weak_masks(entry)?;
         finder.check_for_filter_that_passes_all_rows(entry)?;
@@ -89,11 +110,11 @@ pub fn find_policy_mistakes(
         finder.check_for_star_in_policy_view(entry);
         finder.check_for_released_data(entry);
     }
-    finder.check_for_tables_that_are_not_tied(&foreign_keys, &ties)?;
-    finder.check_for_keys_that_cross_tenants(&foreign_keys, &ties)?;
-    finder.check_for_unfiltered_child_tables(&foreign_keys, &ties);
-    finder.check_for_foreign_keys_withheld_on_one_side(&foreign_keys)?;
-    finder.check_for_unrelated_columns_sharing_pseudonyms(&foreign_keys);
+    finder.check_for_tables_that_are_not_tied(foreign_keys, &ties)?;
+    finder.check_for_keys_that_cross_tenants(foreign_keys, &ties)?;
+    finder.check_for_unfiltered_child_tables(foreign_keys, &ties);
+    finder.check_for_foreign_keys_withheld_on_one_side(foreign_keys)?;
+    finder.check_for_unrelated_columns_sharing_pseudonyms(foreign_keys);
     finder.check_for_unqualified_outer_columns();
     finder.check_for_withheld_data_copied_by_triggers();
     finder.check_for_unexpectedly_hidden_tables();

@@ -15,6 +15,9 @@ use shop_sql_syntax::names::quote_name;
 
 use super::finder::PolicyMistakeFinder;
 
+/// How many of a table's first rows are searched for sensitive values. About as many again are taken
+/// from all over a larger table.
+pub const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
 /// How much work one scan of a table may do, in ticks of 1,000 SQLite instructions. That is about a
 /// million rows of a simple condition. Counting work makes two runs look at the same rows.
 const MAX_TICKS_PER_SCAN: u64 = 20_000;

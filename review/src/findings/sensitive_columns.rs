@@ -1,6 +1,9 @@
 //! The finding `sensitive-column`: a visible column that seems to hold secrets or personal data.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
 
 use rusqlite::types::ValueRef;
 use shop_sql_messages::{
@@ -16,39 +19,44 @@ use shop_sql_sqlite::{
 use shop_sql_syntax::names::quote_name;
 
 use super::{
+    earlier_samples::{TableSample, TableSamples},
     finder::{FindingSubject, PolicyMistakeFinder, rule_expression},
-    sampling::RealTableSql,
+    keys_and_copies::ColumnName,
+    sampling::{ROWS_SAMPLED_FOR_SENSITIVE_VALUES, RealTableSql},
 };
 use crate::{
     foreign_keys::ForeignKeyGraph,
     sensitive::{
-        CopyFinder, SampledColumn, SensitiveValueTally, may_hold_setting_names,
+        CopyFinder, SampledColumn, SensitiveValueTally, is_key_column, may_hold_setting_names,
         may_hold_setting_values, sensitive_kind_of_column_name,
     },
 };
 
-/// How many of a table's first rows are searched for sensitive values. About as many again are taken
-/// from all over a larger table.
-pub const ROWS_SAMPLED_FOR_SENSITIVE_VALUES: usize = 5000;
 /// How many bytes at the start of each value are searched for sensitive data.
 const BYTES_SEARCHED_PER_VALUE: usize = 8 << 10;
 
 /// A table or view that the agent sees, with what the checks of its values all need.
-pub(super) struct ShownTable<'a> {
+struct ShownTable<'a> {
     /// What the policy does to the table.
-    pub entry: &'a PlanEntry,
+    entry: &'a PlanEntry,
     /// The SQL that reads the table's real rows.
-    pub sql: RealTableSql<'a>,
+    sql: RealTableSql<'a>,
     /// The columns that the agent sees.
-    pub columns: Vec<TableColumn>,
+    columns: Vec<TableColumn>,
+    /// The names of the columns that are in a visible foreign key.
+    foreign_key_columns: Vec<String>,
 }
 
 impl PolicyMistakeFinder<'_> {
     /// Reports each visible column that looks sensitive, or holds the values of one that does. This is
     /// most of the work of a review, so `on_progress` is told of each table that is done.
+    ///
+    /// A table is not read if its sample in `earlier` says all that is needed. The samples go to `kept`.
     pub fn check_for_sensitive_columns(
         &mut self,
         foreign_keys: &ForeignKeyGraph,
+        earlier: &TableSamples,
+        kept: &mut TableSamples,
         on_progress: fn(ReviewProgress),
     ) -> Result<()> {
         let mut copies = CopyFinder::new();
@@ -56,20 +64,75 @@ impl PolicyMistakeFinder<'_> {
             ReviewProgress { checked_tables: 0, total_tables: self.plan.shown_entries().count() };
         on_progress(progress);
         for entry in self.plan.shown_entries() {
-            if let Some(table_sql) = self.real_table_sql(entry)? {
-                let shown = ShownTable {
-                    entry,
-                    sql: table_sql,
-                    columns: self.real.agent.columns_if_readable(&entry.into())?,
-                };
-                let reported = self.check_visible_names_and_values(&shown)?;
-                self.check_for_keys(&shown, &reported, &mut copies)?;
+            if let Some(sample) = self.check_table(entry, earlier, &mut copies)?
+                && !self.unreadable_tables.contains(&entry.name)
+            {
+                kept.keep(&entry.name, sample);
             }
             progress.checked_tables += 1;
             on_progress(progress);
         }
         self.report_copies(&copies, foreign_keys);
         Ok(())
+    }
+
+    /// Reports the sensitive columns of one table or view, and tells `copies` of its columns. Returns
+    /// the sample of an ordinary table that a later search can use.
+    fn check_table(
+        &mut self,
+        entry: &PlanEntry,
+        earlier: &TableSamples,
+        copies: &mut CopyFinder<ColumnName>,
+    ) -> Result<Option<Rc<TableSample>>> {
+        let foreign_keys = catch_sql_error(self.real.agent.foreign_keys(&entry.into()))?;
+        let key_parts = foreign_keys.unwrap_or_default().into_iter().flatten();
+        let foreign_key_columns: Vec<String> = key_parts.map(|part| part.column).collect();
+        let earlier_sample = earlier.find(&entry.name, &foreign_key_columns);
+        if let Some(sample) = earlier_sample
+            && let Some(rules) = entry.restriction()
+            && sample.clears_all_shown_by(rules)
+        {
+            if sample.is_partial {
+                self.sampled_tables.insert(entry.name.clone());
+            }
+            let shown_as_stored = rules.shown_columns().map(|(name, _)| name.as_str()).collect();
+            self.check_for_keys(entry, &sample.profile, &shown_as_stored, &HashSet::new(), copies);
+            return Ok(Some(Rc::clone(sample)));
+        }
+
+        let Some(sql) = self.real_table_sql(entry)? else { return Ok(None) };
+        let columns = self.real.agent.columns_if_readable(&entry.into())?;
+        let shown = ShownTable { entry, sql, columns, foreign_key_columns };
+        let reported = self.check_visible_names_and_values(&shown)?;
+        if entry.kind != ObjectKind::Table || entry.is_policy_view {
+            return Ok(None);
+        }
+        let unmasked = shown.columns.iter().filter(|column| !column.masked);
+        let shown_as_stored: HashSet<&str> = unmasked.map(|column| column.name.as_str()).collect();
+        // A column that has just been reported may lack most of its values in the earlier profile.
+        if let Some(sample) = earlier_sample
+            && reported.is_empty()
+        {
+            self.check_for_keys(entry, &sample.profile, &shown_as_stored, &reported, copies);
+            return Ok(Some(Rc::clone(sample)));
+        }
+
+        let is_partial = self.sampled_tables.contains(&entry.name);
+        let profile = self.profile_real_table(&shown.sql, &shown.foreign_key_columns, &reported)?;
+        let Some(profile) = profile else { return Ok(None) };
+        self.check_for_keys(entry, &profile, &shown_as_stored, &reported, copies);
+        let mut cleared_columns = HashSet::new();
+        if entry.restriction().is_some_and(|rules| rules.masks_and_filter().count() == 0) {
+            let cleared = shown_as_stored.iter().filter(|&&name| !reported.contains(name));
+            cleared_columns.extend(cleared.map(|&name| name.to_owned()));
+        }
+        Ok(Some(Rc::new(TableSample {
+            foreign_key_columns: shown.foreign_key_columns,
+            cleared_columns,
+            shown_column_count: shown.columns.len(),
+            is_partial,
+            profile,
+        })))
     }
 
     /// Reports that a column looks sensitive. `reason` is a clause, and quotes no value.
@@ -84,24 +147,20 @@ impl PolicyMistakeFinder<'_> {
 
     /// Reports each visible column of a table that looks sensitive, by its name or by a sample of the
     /// values that the agent would see. Returns the names of those columns.
-    fn check_visible_names_and_values(&mut self, shown: &ShownTable) -> Result<Vec<String>> {
-        let ShownTable { entry, sql: table_sql, columns } = shown;
-        let mut reported = Vec::new();
+    fn check_visible_names_and_values(&mut self, shown: &ShownTable) -> Result<HashSet<String>> {
+        let ShownTable { entry, sql: table_sql, columns, foreign_key_columns } = shown;
+        let mut reported = HashSet::new();
         if table_sql.shown_column_sql.is_empty() {
             return Ok(reported);
         }
         let tallies = self.tally_sampled_values(table_sql, columns)?;
         let judged_elsewhere = self.view_columns_taken_straight_from_tables(entry)?;
-        let foreign_key_parts = self.real.agent.foreign_keys(&(*entry).into())?.concat();
         let kind_of_setting = tallies.iter().find_map(|tally| tally.sensitive_kind_as_setting_name);
         for (column, tally) in columns.iter().zip(&tallies) {
             if judged_elsewhere.contains(&column.name) {
                 continue;
             }
-            let is_key = column.key_position > 0
-                || foreign_key_parts
-                    .iter()
-                    .any(|part| part.column.eq_ignore_ascii_case(&column.name));
+            let is_key = is_key_column(column, foreign_key_columns);
             let sampled = SampledColumn { table: &entry.name, column, is_key };
             let reason = if let Some(kind) = self.sensitive_kind_by_name(entry, column) {
                 format!("its name suggests {kind}")
@@ -116,7 +175,7 @@ impl PolicyMistakeFinder<'_> {
                 continue;
             };
             self.report_sensitive_column(&entry.name, &column.name, &reason);
-            reported.push(column.name.clone());
+            reported.insert(column.name.clone());
         }
         Ok(reported)
     }
@@ -195,9 +254,11 @@ impl PolicyMistakeFinder<'_> {
         {
             return Some(kind);
         }
-        let verdict =
-            entry.restriction().and_then(|restriction| restriction.column_verdict(&column.name));
-        if let Some(PolicyVisibility::Masked { mask }) = verdict {
+        if column.masked
+            && let Some(restriction) = entry.restriction()
+            && let Some(PolicyVisibility::Masked { mask }) =
+                restriction.column_verdict(&column.name)
+        {
             return self.sensitive_kind_of_column_behind_mask(entry, mask);
         }
         if entry.is_policy_view {
@@ -238,14 +299,17 @@ impl PolicyMistakeFinder<'_> {
 
     /// For a stored view without rules, names the columns that only pass on a table's column. Those are
     /// judged in their table, and need no second finding.
-    fn view_columns_taken_straight_from_tables(&self, entry: &PlanEntry) -> Result<Vec<String>> {
+    fn view_columns_taken_straight_from_tables(
+        &self,
+        entry: &PlanEntry,
+    ) -> Result<HashSet<String>> {
         if entry.kind != ObjectKind::View || entry.restriction().is_some() {
-            return Ok(Vec::new());
+            return Ok(HashSet::new());
         }
         let sql = format!("SELECT * FROM {}", quote_name(&entry.name));
         let compiled = self.real.connection.compile(SqlAuthor::Policy, &sql);
         let Ok(statement) = catch_sql_error(compiled.map_err(Into::into))? else {
-            return Ok(Vec::new());
+            return Ok(HashSet::new());
         };
         let passed_on =
             statement.columns_with_metadata().filter(|column| column.origin_name().is_some());
@@ -267,7 +331,11 @@ fn tally_value_as_text(tally: &mut SensitiveValueTally, value: ValueRef) {
         ValueRef::Integer(integer) => tally.add_sampled_value(&integer.to_string()),
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
             let start = &bytes[..bytes.len().min(BYTES_SEARCHED_PER_VALUE)];
-            tally.add_sampled_value(&String::from_utf8_lossy(start));
+            // The strict conversion is much the quicker one.
+            match str::from_utf8(start) {
+                Ok(text) => tally.add_sampled_value(text),
+                Err(_) => tally.add_sampled_value(&String::from_utf8_lossy(start)),
+            }
         }
         ValueRef::Null | ValueRef::Real(_) => {}
     }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::profile::{ValueFingerprint, ValueProfile};
 
 /// How many different values of a candidate are looked up.
-const VALUES_PER_CANDIDATE: usize = 64;
+pub const VALUES_PER_CANDIDATE: usize = 64;
 /// How many values of all sources are kept. Each later source adds only as many as a candidate has.
 const MAX_SOURCE_VALUES: usize = 400_000;
 /// The least weight of the values that a copy shares with its source: three numbers of five digits.

@@ -10,8 +10,8 @@ mod urls;
 mod values;
 mod word_lists;
 
-pub use copies::CopyFinder;
-pub use keys::reason_to_suspect_keys;
+pub use copies::{CopyFinder, VALUES_PER_CANDIDATE};
+pub use keys::{KeySuspicion, is_about_users};
 pub use names::{may_hold_setting_names, may_hold_setting_values, sensitive_kind_of_column_name};
 pub use profile::ValueProfile;
-pub use values::{SampledColumn, SensitiveValueTally};
+pub use values::{SampledColumn, SensitiveValueTally, is_key_column};

@@ -70,8 +70,9 @@ pub fn may_hold_setting_names(column: &str) -> bool {
 /// Whether a column's name, such as `value` or `data`, suggests that it holds the values in a table of
 /// settings.
 pub fn may_hold_setting_values(column: &str) -> bool {
-    last_word_is_in_list("setting_values", column)
-        || normalized_words(column).first().is_some_and(|first| first == "value")
+    let words = normalized_words(column);
+    words.last().is_some_and(|last| is_in_word_list("setting_values", last))
+        || words.first().is_some_and(|first| first == "value")
 }
 
 /// Returns the kind of sensitive data that a key inside a value suggests, such as a key of JSON.
@@ -193,15 +194,15 @@ fn has_no_letter_case(entry: &str) -> bool {
 /// Returns "a secret" for a column with a neutral name, such as `key` or `value`, in a table whose name
 /// suggests secrets, such as `api_tokens`.
 fn secret_kind_implied_by_table(table: &str, column_words: &[String]) -> Option<&'static str> {
+    if !is_in_word_list("secret_columns", &column_words.concat()) {
+        return None;
+    }
     let secrets = word_lists_named("anywhere").next()?;
     let table_words = normalized_words(table);
     let last_word = table_words.last()?;
     let table_holds_secrets =
         secrets.contains_word(last_word) || is_in_word_list("secret_tables", last_word);
-    if table_holds_secrets && is_in_word_list("secret_columns", &column_words.concat()) {
-        return Some(secrets.meaning);
-    }
-    None
+    table_holds_secrets.then_some(secrets.meaning)
 }
 
 /// Returns the kind of personal data in a column that is sensitive only because it is about people:

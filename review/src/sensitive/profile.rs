@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::{BuildHasherDefault, DefaultHasher, Hash, Hasher},
 };
 
 use rusqlite::types::ValueRef;
@@ -31,7 +31,25 @@ pub struct ValueProfile {
     /// Each different value, in the order in which they were met.
     pub fingerprints: Vec<ValueFingerprint>,
     /// The hashes in `fingerprints`.
-    seen_hashes: HashSet<u64>,
+    seen_hashes: HashSet<u64, BuildHasherDefault<AlreadyHashed>>,
+}
+
+/// The hasher for a set of numbers that are hashes themselves, and so need no more hashing.
+#[derive(Default)]
+struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn write(&mut self, _bytes: &[u8]) {
+        unreachable!("a u64 is hashed by write_u64");
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// Stands for one value, without holding it.
@@ -80,6 +98,12 @@ impl ValueProfile {
         if is_new {
             self.fingerprints.push(ValueFingerprint { hash, weight });
         }
+    }
+
+    /// Frees the memory that only `add_value` needs. No value may be added afterwards.
+    pub fn finish(&mut self) {
+        self.seen_hashes = HashSet::default();
+        self.fingerprints.shrink_to_fit();
     }
 
     /// Whether the column has values, and all are numbers.

@@ -46,7 +46,10 @@ pub fn is_short_random_string(text: &str) -> bool {
     }
     let is_unspeakable = text.bytes().all(|byte| byte.is_ascii_alphabetic())
         && text
-            .split(|letter| "aeiouyAEIOUY".contains(letter))
+            .as_bytes()
+            .split(|letter| {
+                matches!(letter.to_ascii_lowercase(), b'a' | b'e' | b'i' | b'o' | b'u' | b'y')
+            })
             .any(|consonants| consonants.len() >= MIN_UNSPEAKABLE_CONSONANTS);
     is_unspeakable || looks_random(text)
 }

@@ -41,6 +41,9 @@ const FIRST_CJK_LETTER: char = '\u{3040}';
 /// The most ASCII letters and digits in a value that has no sensitive format. The shortest phone
 /// number has one more.
 const MAX_BYTES_OF_PLAIN_WORD: usize = 8;
+/// The forms of a date that has no sensitive format, in which `#` is any digit.
+const PLAIN_DATE_FORMS: [&str; 4] =
+    ["####-##-##", "####-##-## ##:##:##", "####-##-##T##:##:##", "####-##-##T##:##:##Z"];
 /// The longest value, in bytes, that is judged as the possible name of a setting.
 const MAX_SETTING_NAME_BYTES: usize = 60;
 /// How many different nested keys, and how many possible names of settings, are judged in one column.
@@ -88,6 +91,12 @@ pub struct SampledColumn<'a> {
     pub column: &'a TableColumn,
     /// Whether the column is part of a primary key or a foreign key.
     pub is_key: bool,
+}
+
+/// Whether a column is part of its table's primary key, or is among `foreign_key_columns`.
+pub fn is_key_column(column: &TableColumn, foreign_key_columns: &[String]) -> bool {
+    column.key_position > 0
+        || foreign_key_columns.iter().any(|name| name.eq_ignore_ascii_case(&column.name))
 }
 
 /// Counts of the signs of sensitive data in a sample of one column's values.
@@ -146,19 +155,24 @@ impl SensitiveValueTally {
             return;
         }
 
-        self.tally_known_formats(text);
+        if !is_plain_date_or_time(text) {
+            self.tally_known_formats(text);
+        }
         if text.parse::<IpAddr>().is_ok() {
             self.count_ambiguous_kind(KIND_IP_ADDRESS);
         }
-        if STREET_ADDRESS_PATTERN.is_match(text) {
+        self.years_of_dates.extend(year_of_date(text));
+        // A street, a stated birth date, a URL's token and a nested key all have a letter.
+        let has_letter = text.bytes().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
+        let has_digit = text.bytes().any(|byte| byte.is_ascii_digit());
+        if has_letter && has_digit && text.contains(' ') && STREET_ADDRESS_PATTERN.is_match(text) {
             self.street_address_count += 1;
         }
-        self.years_of_dates.extend(year_of_date(text));
-        if STATED_BIRTH_DATE_PATTERN.is_match(text) {
+        if has_letter && has_digit && STATED_BIRTH_DATE_PATTERN.is_match(text) {
             self.conclusive_kind.get_or_insert(KIND_BIRTH_DATE);
         }
         // A URL has a colon, and a nested key has a colon or an equals sign, which may be escaped.
-        if text.bytes().any(|byte| matches!(byte, b':' | b'=' | b'%')) {
+        if has_letter && text.bytes().any(|byte| matches!(byte, b':' | b'=' | b'%')) {
             self.url_token = self.url_token.max(find_token_in_urls(text));
             self.judge_nested_keys(text);
         }
@@ -236,7 +250,11 @@ impl SensitiveValueTally {
 
     /// Counts a value as a sentence if it has enough words, and notes whether it speaks of a person.
     fn tally_if_sentence(&mut self, text: &str) {
-        // Each word but the last takes a letter and a space at least.
+        // In ASCII, each word but the last has a space or a control character after it.
+        let separators = text.bytes().filter(|&byte| byte <= b' ').count();
+        if text.is_ascii() && separators < MIN_WORDS_IN_SENTENCE - 1 {
+            return;
+        }
         if text.len() < 2 * MIN_WORDS_IN_SENTENCE - 1 {
             return;
         }
@@ -310,13 +328,14 @@ impl SensitiveValueTally {
     /// Whether at least half of the sampled values are dates, which are spread over many years and would
     /// mostly be the birth dates of adults. A column with a name such as `hire_date` does not count.
     fn looks_like_birth_dates(&self, column_name: &str) -> bool {
+        let date_count = self.years_of_dates.len();
+        if date_count < MIN_BIRTH_DATES_IN_SAMPLE || date_count * 2 < self.value_count {
+            return false;
+        }
         if normalized_words(column_name).iter().any(|word| is_in_word_list("other_dates", word)) {
             return false;
         }
         let mut years = self.years_of_dates.clone();
-        if years.len() < MIN_BIRTH_DATES_IN_SAMPLE || years.len() * 2 < self.value_count {
-            return false;
-        }
         years.sort_unstable();
         let earliest = years[0];
         let median = years[years.len() / 2];
@@ -329,10 +348,13 @@ impl SensitiveValueTally {
     /// Whether most sampled values are long hexadecimal strings with no harmless explanation. A key, a
     /// masked column and a name such as `checksum` are harmless explanations.
     fn looks_like_hex_secrets(&self, SampledColumn { column, is_key, .. }: SampledColumn) -> bool {
+        if self.long_hex_count * 2 <= self.value_count {
+            return false;
+        }
         let is_named_as_digest =
             normalized_words(&column.name).iter().any(|word| is_in_word_list("digests", word));
         let is_harmless = is_key || column.masked || is_named_as_digest;
-        !is_harmless && self.long_hex_count * 2 > self.value_count
+        !is_harmless
     }
 
     /// Whether the sampled values are free text that could tell of people. A masked column does not
@@ -341,7 +363,8 @@ impl SensitiveValueTally {
         &self,
         SampledColumn { table, column, .. }: SampledColumn,
     ) -> bool {
-        if column.masked || last_word_is_in_list("titles", &column.name) {
+        if self.sentence_count == 0 || column.masked || last_word_is_in_list("titles", &column.name)
+        {
             return false;
         }
         let describes_things = last_word_is_in_list("descriptions", &column.name)
@@ -361,10 +384,23 @@ fn is_short_word_or_number(text: &str) -> bool {
     text.len() <= MAX_BYTES_OF_PLAIN_WORD && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
+/// Whether a value is a date such as `2024-05-17`, perhaps with a time such as `09:30:00`. Databases
+/// are full of these, and their many digits would make most patterns of personal data run in vain.
+fn is_plain_date_or_time(text: &str) -> bool {
+    let has_form = |form: &str| {
+        let fits = |(byte, wanted): (u8, u8)| {
+            if wanted == b'#' { byte.is_ascii_digit() } else { byte == wanted }
+        };
+        text.len() == form.len() && text.bytes().zip(form.bytes()).all(fits)
+    };
+    // After a leading zero, the digits could be a phone number's.
+    text.starts_with(['1', '2']) && PLAIN_DATE_FORMS.into_iter().any(has_form)
+}
+
 /// Rewrites JSON that has `\uXXXX` escapes with the letters themselves, since Python escapes every
 /// letter beyond ASCII. Returns `None` if the text has no such escape or is not JSON.
 fn decode_json_unicode_escapes(text: &str) -> Option<String> {
-    if !text.contains("\\u") {
+    if !text.as_bytes().contains(&b'\\') || !text.contains("\\u") {
         return None;
     }
     let json: Value = text.parse().ok()?;
@@ -390,10 +426,11 @@ fn sensitive_kind_of_format(format: PersonalDataKind) -> Option<&'static str> {
 /// Returns the year of a date such as `1980-05-17` or `17.05.1980`, which may be followed by the time
 /// `00:00:00`. Returns `None` for any other text.
 fn year_of_date(text: &str) -> Option<u16> {
-    if !text.contains(['-', '/', '.']) {
+    let date = text.strip_suffix(" 00:00:00").unwrap_or(text);
+    // Rust also parses a number with a plus sign.
+    if !date.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'+' | b'-' | b'/' | b'.')) {
         return None;
     }
-    let date = text.strip_suffix(" 00:00:00").unwrap_or(text);
     let parts: Vec<u16> =
         date.splitn(4, ['-', '/', '.']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
     match parts[..] {
@@ -413,6 +450,21 @@ mod tests {
                 assert_eq!(find_personal_data(&text[..length]), [], "{text}");
             }
         }
+    }
+
+    #[test]
+    fn no_date_that_is_passed_over_has_a_sensitive_format() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for form in PLAIN_DATE_FORMS {
+            for _ in 0..5000 {
+                let text: String =
+                    form.chars().map(|c| if c == '#' { random.digit(10) } else { c }).collect();
+                if is_plain_date_or_time(&text) {
+                    assert_eq!(find_personal_data(&text), [], "{text}");
+                }
+            }
+        }
+        assert!(is_plain_date_or_time("2024-05-17 09:30:00"));
     }
 
     #[test]

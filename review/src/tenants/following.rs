@@ -1,6 +1,6 @@
 //! Chooses the foreign keys along which a table follows its parents.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use shop_sql_rules::plan::column_of_table;
 use shop_sql_session::RealData;
@@ -26,17 +26,26 @@ pub fn with_descendant_tables<'a>(
     mut tables: HashSet<&'a str>,
     keys: &[&'a DeclaredForeignKey],
 ) -> HashSet<&'a str> {
+    let children = children_by_parent(keys);
+    let mut to_visit: Vec<&str> = tables.iter().copied().collect();
     loop {
-        let count_before = tables.len();
-        for key in keys {
-            if tables.contains(key.parent_table.as_str()) {
-                tables.insert(&key.child_table);
+        let Some(parent) = to_visit.pop() else { return tables };
+        for &child in children.get(parent).into_iter().flatten() {
+            let is_new = tables.insert(child);
+            if is_new {
+                to_visit.push(child);
             }
         }
-        if tables.len() == count_before {
-            return tables;
-        }
     }
+}
+
+/// For each table that one of `keys` refers to, the tables that have those keys.
+fn children_by_parent<'k>(keys: &[&'k DeclaredForeignKey]) -> HashMap<&'k str, Vec<&'k str>> {
+    let mut children: HashMap<&str, Vec<&str>> = HashMap::new();
+    for key in keys {
+        children.entry(&key.parent_table).or_default().push(&key.child_table);
+    }
+    children
 }
 
 /// Chooses the foreign keys along which each table inherits a tenant's row filter. Starting from
@@ -44,50 +53,76 @@ pub fn with_descendant_tables<'a>(
 /// The result lists the tables in that order.
 pub fn choose_keys_to_follow<'a, 'k: 'a>(
     mut filtered_tables: HashSet<&'a str>,
-    mut remaining_keys: Vec<&'k DeclaredForeignKey>,
+    mut keys: Vec<&'k DeclaredForeignKey>,
     columns: &ColumnsByTable,
 ) -> Vec<(&'k str, Vec<&'k DeclaredForeignKey>)> {
-    let reachable = with_descendant_tables(filtered_tables.clone(), &remaining_keys);
-    remaining_keys.retain(|key| reachable.contains(key.parent_table.as_str()));
+    let reachable = with_descendant_tables(filtered_tables.clone(), &keys);
+    keys.retain(|key| reachable.contains(key.parent_table.as_str()));
+    let children = children_by_parent(&keys);
+    let mut numbered_keys: HashMap<&str, Vec<NumberedKey>> = HashMap::new();
+    for (number, &key) in keys.iter().enumerate() {
+        numbered_keys.entry(&key.child_table).or_default().push((number, key));
+    }
+
+    // A table gets a new turn whenever one of its parents is filtered. A new turn is never a later one.
+    let mut turns = BTreeSet::new();
+    for own_keys in numbered_keys.values() {
+        turns.extend(Turn::of_table(own_keys, &filtered_tables, columns));
+    }
     let mut keys_by_child = Vec::new();
     loop {
-        let (ready_keys, waiting_keys): (Vec<&DeclaredForeignKey>, Vec<_>) = remaining_keys
-            .iter()
-            .partition(|key| filtered_tables.contains(key.parent_table.as_str()));
-        let Some(child) = next_table_to_filter(&ready_keys, &waiting_keys, columns) else {
-            return keys_by_child;
-        };
-        let own_keys = ready_keys.into_iter().filter(|key| key.child_table == child);
-        keys_by_child.push((child, own_keys.collect()));
-        remaining_keys.retain(|key| key.child_table != child);
-        filtered_tables.insert(child);
+        let Some(Turn { table, .. }) = turns.pop_first() else { return keys_by_child };
+        if filtered_tables.contains(table) {
+            continue;
+        }
+        let own_keys = numbered_keys[table].iter().map(|&(_, key)| key);
+        let ready_keys = own_keys.filter(|key| filtered_tables.contains(key.parent_table.as_str()));
+        keys_by_child.push((table, ready_keys.collect()));
+        filtered_tables.insert(table);
+        for child in children.get(table).into_iter().flatten() {
+            turns.extend(Turn::of_table(&numbered_keys[child], &filtered_tables, columns));
+        }
     }
 }
 
-/// Picks the next table to inherit a row filter. `ready_keys` are the foreign keys whose parent is
-/// filtered already, and `waiting_keys` are those whose parent is not.
+/// A foreign key, after its place among the keys of all tables.
+type NumberedKey<'k> = (usize, &'k DeclaredForeignKey);
+
+/// When a table inherits a row filter. The least turn is next, and `false` is less than `true`.
 ///
-/// A table with no waiting key is best. If the keys form a circle, some table must go before one of
-/// its parents. A table whose waiting keys may all be NULL is then best, since it needs no such parent.
-fn next_table_to_filter<'a>(
-    ready_keys: &[&'a DeclaredForeignKey],
-    waiting_keys: &[&DeclaredForeignKey],
-    columns: &ColumnsByTable,
-) -> Option<&'a str> {
-    let mut awaits_required_parent = HashSet::new();
-    let mut awaits_optional_parent = HashSet::new();
-    for key in waiting_keys {
-        if foreign_key_may_be_null(key, columns) {
-            awaits_optional_parent.insert(key.child_table.as_str());
-        } else {
-            awaits_required_parent.insert(key.child_table.as_str());
-        }
+/// A table whose parents are all filtered is best. If the keys form a circle, some table must go before
+/// one of its parents. A table whose keys to such parents may all be NULL is then best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Turn<'k> {
+    awaits_required_parent: bool,
+    awaits_optional_parent: bool,
+    /// The number of the table's first key to a parent that is filtered.
+    first_ready_key: usize,
+    table: &'k str,
+}
+
+impl<'k> Turn<'k> {
+    /// The turn of the table that has `own_keys`, or `None` if none of its parents is filtered yet.
+    fn of_table(
+        own_keys: &[NumberedKey<'k>],
+        filtered_tables: &HashSet<&str>,
+        columns: &ColumnsByTable,
+    ) -> Option<Self> {
+        let (ready, waiting): (Vec<NumberedKey>, Vec<NumberedKey>) = own_keys
+            .iter()
+            .partition(|(_, key)| filtered_tables.contains(key.parent_table.as_str()));
+        let &(first_ready_key, ready_key) = ready.first()?;
+        Some(Self {
+            awaits_required_parent: waiting
+                .iter()
+                .any(|(_, key)| !foreign_key_may_be_null(key, columns)),
+            awaits_optional_parent: waiting
+                .iter()
+                .any(|(_, key)| foreign_key_may_be_null(key, columns)),
+            first_ready_key,
+            table: &ready_key.child_table,
+        })
     }
-    let candidates = ready_keys.iter().map(|key| key.child_table.as_str());
-    // `false` sorts before `true`, so a table that awaits neither kind of parent comes first.
-    candidates.min_by_key(|table| {
-        (awaits_required_parent.contains(table), awaits_optional_parent.contains(table))
-    })
 }
 
 /// Whether any column of a foreign key lacks `NOT NULL`, so that a row need not have a parent.

@@ -52,8 +52,11 @@ pub fn find_tenant_columns<'a>(
         foreign_keys.root_column(&key.parent_table, &key.column_pairs[0].parent_column)
     };
     let targets: Vec<String> = tenant_keys.iter().map(|key| target_of(key)).collect();
-    let occurrences = |target: &&String| targets.iter().filter(|other| other == target).count();
-    let Some(usual_target) = targets.iter().max_by_key(occurrences) else {
+    let mut occurrences: BTreeMap<&String, usize> = BTreeMap::new();
+    for target in &targets {
+        *occurrences.entry(target).or_default() += 1;
+    }
+    let Some(usual_target) = targets.iter().max_by_key(|target| occurrences[target]) else {
         add_table_of_tenants_by_name(&mut tenant_columns, columns, &wanted);
         return tenant_columns;
     };

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shop_sql_rules::tenants::type_column_of;
+use shop_sql_rules::tenants::{may_be_type_column, type_column_of};
 use shop_sql_sqlite::catalog::TableColumn;
 use shop_sql_syntax::names::words_of_name;
 
@@ -65,13 +65,14 @@ fn describe_undeclared_reference(
             has_content_type_key = true;
         }
     }
-    let column_names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+    let mut type_columns: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+    type_columns.retain(|name| may_be_type_column(name));
     for column in columns {
         let name = without_case_or_separators(&column.name);
         if column.is_rowid || declared_key_columns.contains(&name) {
             continue;
         }
-        if let Some(type_column) = type_column_of(&column.name, &column_names) {
+        if let Some(type_column) = type_column_of(&column.name, &type_columns) {
             return Some(format!(
                 "its {0} can refer to a row of any table. To show the rows of one type, write \
                  follows = {{ table = \"…\", columns = [{0:?}] }} and rows = \"{type_column} = …\"",

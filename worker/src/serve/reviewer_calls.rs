@@ -9,7 +9,7 @@ use shop_sql_messages::{
     json::to_json,
     review::ReviewProgress,
 };
-use shop_sql_rules::{PolicyWithInputs, plan::rule_sql};
+use shop_sql_rules::plan::rule_sql;
 use shop_sql_session::DatabaseReader;
 use shop_sql_sqlite::{
     allowance::Deadline,
@@ -103,7 +103,7 @@ fn examine_on_real_tables(
     deadline: Deadline,
 ) -> Result<CallAnswer> {
     let variables = Vec::from_iter(settings.variables.clone());
-    reader.read_as_reviewer_under(rules_that_hide_nothing(reader, settings), deadline, |real| {
+    reader.read_as_reviewer_without_rules(deadline, |real| {
         Ok(examine::examine_rule(real.agent, sql, &variables))
     })
 }
@@ -111,11 +111,6 @@ fn examine_on_real_tables(
 /// Writes a report for the reviewer as the JSON answer to a call.
 fn report_as_answer(report: &impl Serialize) -> CallAnswer {
     CallAnswer::new(to_json(report), 0)
-}
-
-/// The reader's rules with everything removed that hides a table, a column or a row.
-fn rules_that_hide_nothing(reader: &DatabaseReader, settings: &WorkerSettings) -> PolicyWithInputs {
-    reader.rules().with_policy(settings.policy.without_rules())
 }
 
 /// Runs one of the policy's tests that names a real table as `unrestricted.table`. Such a test is
@@ -154,8 +149,7 @@ pub fn check_policy_causes_error(
     }
     let sql = replace_unrestricted_with_main(sql);
     let query = admission::admit_with_placeholders(&sql)?;
-    let rules = rules_that_hide_nothing(reader, settings);
-    let compiled_on_real_tables = reader.read_as_reviewer_under(rules, deadline, |real| {
+    let compiled_on_real_tables = reader.read_as_reviewer_without_rules(deadline, |real| {
         catch_sql_error(prepare_with_hints(real.agent, &query).map(drop))
     })?;
     let Err(cause) = compiled_on_real_tables else { return Err(error) };

@@ -36,7 +36,8 @@ pub struct UnescapedText {
 impl UnescapedText {
     /// Decodes one layer of escapes in `original`, and normalizes its characters. Returns `None` if nothing changes.
     pub fn decode(original: &str) -> Option<Self> {
-        if original.is_ascii() && !original.contains(['\\', '%', '&']) {
+        if original.is_ascii() && !original.bytes().any(|byte| matches!(byte, b'\\' | b'%' | b'&'))
+        {
             return None;
         }
         let mut decoded = Self::default();

@@ -60,10 +60,48 @@ impl PersonalDataKind {
     }
 }
 
+/// Something that every match of a pattern has. Most texts lack it, which is quicker to see than that the pattern
+/// does not match.
+#[derive(Clone, Copy)]
+enum Needs {
+    /// This byte.
+    Byte(u8),
+    /// At least this many ASCII digits.
+    Digits(usize),
+    /// At least this many bytes in a row without a space.
+    Word(usize),
+}
+
+/// A text, with the counts that tell whether it has what a pattern needs.
+struct CountedText<'a> {
+    bytes: &'a [u8],
+    digits: usize,
+    longest_word: usize,
+}
+
+impl<'a> CountedText<'a> {
+    fn new(text: &'a str) -> Self {
+        let bytes = text.as_bytes();
+        let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+        let longest_word = bytes.split(|&byte| byte == b' ').map(<[u8]>::len).max().unwrap_or(0);
+        Self { bytes, digits, longest_word }
+    }
+
+    fn has(&self, needs: Needs) -> bool {
+        match needs {
+            Needs::Byte(byte) => self.bytes.contains(&byte),
+            Needs::Digits(count) => self.digits >= count,
+            Needs::Word(length) => self.longest_word >= length,
+        }
+    }
+}
+
 /// One way in which a kind of personal data is written.
 struct PersonalDataPattern {
     /// The kind of personal data that the pattern finds.
     kind: PersonalDataKind,
+    /// What a text must have for `regex` to match. A test checks this on matches that it generates.
+    needs: Needs,
     regex: Regex,
     /// A function that says how many bytes at the start of a match are really such data, or `None` if it is a look-alike.
     confirmed_length: fn(&str) -> Option<usize>,
@@ -73,12 +111,13 @@ impl PersonalDataPattern {
     /// Compiles `regex`, in which `\d` and `\b` are ASCII's, so that a number beside a Chinese letter is found too.
     fn new(
         kind: PersonalDataKind,
+        needs: Needs,
         regex: &str,
         confirmed_length: fn(&str) -> Option<usize>,
     ) -> Self {
         let ascii = regex.replace(r"\b", r"(?-u:\b)").replace(r"\d", "[0-9]");
         let regex = Regex::new(&ascii).expect("tests compile every pattern");
-        Self { kind, regex, confirmed_length }
+        Self { kind, needs, regex, confirmed_length }
     }
 }
 
@@ -88,54 +127,88 @@ static PERSONAL_DATA_PATTERNS: LazyLock<Vec<PersonalDataPattern>> = LazyLock::ne
     vec![
         pattern(
             PersonalDataKind::SecretToken,
+            Needs::Word(10),
             r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|.*)",
             whole_match_length,
         ),
         pattern(
             PersonalDataKind::PasswordHash,
+            Needs::Word(20),
             r"(\$(2[abxy]?|argon2(id|i|d)|scrypt|pbkdf2[a-z0-9-]*|apr1|[156yPH])\$|\b(pbkdf2[_:]|argon2\$|bcrypt[_$]|scrypt[$:]|sha1\$|md5\$)|\{S?SHA[0-9]*\})[A-Za-z0-9$./+=,:_-]{20,}",
             whole_match_length,
         ),
         pattern(
             PersonalDataKind::SecretToken,
+            Needs::Word(14),
             r"\b(([sr]k[_-](live|test|proj|ant)[_-]|sk-|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza|npm_|hf_|[Bb]earer )[A-Za-z0-9_.+/=-]{16,}|A[KS]IA[A-Z0-9]{16}|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*)",
             api_key_length,
         ),
-        pattern(PersonalDataKind::SecretToken, r"://[^\s:/@]+:[^\s:/@]+@", whole_match_length),
+        pattern(
+            PersonalDataKind::SecretToken,
+            Needs::Byte(b'@'),
+            r"://[^\s:/@]+:[^\s:/@]+@",
+            whole_match_length,
+        ),
         pattern(
             PersonalDataKind::Email,
+            Needs::Byte(b'@'),
             r"[\p{L}\p{M}\p{N}._%+'&!#$*^~-]+@([\p{L}\p{M}\p{N}-]+\.)+\p{L}{2,}",
             email_length,
         ),
         pattern(
             PersonalDataKind::BankAccount,
+            Needs::Digits(2),
             r"\b[A-Za-z]{2}\d{2}([ +-]?[A-Za-z0-9]){11,30}\b",
             iban_length,
         ),
         pattern(
             PersonalDataKind::PaymentCard,
+            Needs::Digits(13),
             r"\b[2-6]\d{3}([ +-]?\d){9,15}\b",
             card_number_length,
         ),
-        pattern(PersonalDataKind::NationalId, r"\b\d{3}-\d{2}-\d{4}\b", whole_match_length),
+        pattern(
+            PersonalDataKind::NationalId,
+            Needs::Digits(9),
+            r"\b\d{3}-\d{2}-\d{4}\b",
+            whole_match_length,
+        ),
         pattern(
             PersonalDataKind::Phone,
+            Needs::Byte(b'+'),
             r"\+\(?\d([ ()./\u{a0}-]{0,2}\d){6,14}\b",
             international_phone_length,
         ),
         pattern(
             PersonalDataKind::Phone,
+            Needs::Byte(b'('),
             r"(\b\d[ -])?\(\d{1,5}\) ?\d([ .-]?\d){5,10}\b",
             whole_match_length,
         ),
         pattern(
             PersonalDataKind::Phone,
+            Needs::Digits(10),
             r"\b(1[ .-])?\d{3}(-\d{3}-|\.\d{3}\.| \d{3} )\d{4}\b",
             whole_match_length,
         ),
-        pattern(PersonalDataKind::Phone, r"\b0[1-9]([ ./-]?\d){7,10}\b", national_phone_length),
-        pattern(PersonalDataKind::LongHex, r"\b[0-9a-fA-F]{32,}\b", whole_match_length),
-        pattern(PersonalDataKind::RandomText, r"[A-Za-z0-9+_-]{24,}={0,2}", random_token_length),
+        pattern(
+            PersonalDataKind::Phone,
+            Needs::Digits(9),
+            r"\b0[1-9]([ ./-]?\d){7,10}\b",
+            national_phone_length,
+        ),
+        pattern(
+            PersonalDataKind::LongHex,
+            Needs::Word(32),
+            r"\b[0-9a-fA-F]{32,}\b",
+            whole_match_length,
+        ),
+        pattern(
+            PersonalDataKind::RandomText,
+            Needs::Word(24),
+            r"[A-Za-z0-9+_-]{24,}={0,2}",
+            random_token_length,
+        ),
     ]
 });
 
@@ -178,7 +251,8 @@ fn merge_overlapping(
 /// Finds personal data in `text` exactly as it is written. The ranges are sorted, and do not overlap.
 fn find_without_decoding(text: &str) -> Vec<(Range<usize>, PersonalDataKind)> {
     let mut finds_by_start = BTreeMap::<usize, (Range<usize>, PersonalDataKind)>::new();
-    for pattern in PERSONAL_DATA_PATTERNS.iter() {
+    let counted = CountedText::new(text);
+    for pattern in PERSONAL_DATA_PATTERNS.iter().filter(|pattern| counted.has(pattern.needs)) {
         let mut search_from = 0;
         while let Some(matched) = pattern.regex.find_at(text, search_from) {
             let start = matched.start();
@@ -210,8 +284,54 @@ fn find_without_decoding(text: &str) -> Vec<(Range<usize>, PersonalDataKind)> {
 
 #[cfg(test)]
 mod tests {
+    use regex_syntax::hir::{Class, Hir, HirKind};
+
     use super::*;
     use crate::functions::redaction::redact;
+
+    /// Writes a random match of an expression. It is often a shortest one, with few digits and many spaces.
+    fn write_match(hir: &Hir, random: &mut fastrand::Rng, text: &mut String) {
+        match hir.kind() {
+            HirKind::Empty | HirKind::Look(_) => {}
+            HirKind::Literal(literal) => text.push_str(str::from_utf8(&literal.0).unwrap()),
+            HirKind::Class(Class::Unicode(class)) => {
+                let first = random.choice(class.ranges()).unwrap().start();
+                // A digit is chosen only if the class has no later character.
+                let last = class.ranges().last().unwrap().end();
+                text.push(if first.is_ascii_digit() { last } else { first });
+            }
+            HirKind::Class(Class::Bytes(_)) => panic!("no pattern has a class of bytes"),
+            HirKind::Repetition(repetition) => {
+                let extra =
+                    u32::from(repetition.max != Some(repetition.min) && random.u8(..4) == 0);
+                for _ in 0..repetition.min + extra {
+                    write_match(&repetition.sub, random, text);
+                }
+            }
+            HirKind::Capture(capture) => write_match(&capture.sub, random, text),
+            HirKind::Concat(parts) => {
+                for part in parts {
+                    write_match(part, random, text);
+                }
+            }
+            HirKind::Alternation(choices) => {
+                write_match(random.choice(choices).unwrap(), random, text)
+            }
+        }
+    }
+
+    #[test]
+    fn every_match_of_a_pattern_has_what_the_pattern_is_said_to_need() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for pattern in PERSONAL_DATA_PATTERNS.iter() {
+            let hir = regex_syntax::parse(pattern.regex.as_str()).unwrap();
+            for _ in 0..2000 {
+                let mut text = String::new();
+                write_match(&hir, &mut random, &mut text);
+                assert!(CountedText::new(&text).has(pattern.needs), "{text}");
+            }
+        }
+    }
 
     #[test]
     fn personal_data_is_replaced_by_labels() {

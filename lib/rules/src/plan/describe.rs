@@ -38,8 +38,8 @@ impl PlannedDatabase {
             return Ok(before_rules);
         };
         let mut columns = Vec::new();
-        for column in &before_rules {
-            match restriction.column_verdict(&column.name) {
+        for (position, column) in before_rules.iter().enumerate() {
+            match restriction.column_verdict_at(position, &column.name) {
                 Some(PolicyVisibility::Visible) => columns.push(column.clone()),
                 Some(PolicyVisibility::Masked { mask }) => {
                     let masked_type =

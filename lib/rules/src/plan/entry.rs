@@ -124,6 +124,24 @@ impl Restriction {
         Some(verdict)
     }
 
+    /// The same as `column_verdict`, for a column that is expected at `position` among all the columns. Going through
+    /// a wide table in order then needs no search.
+    pub(super) fn column_verdict_at(
+        &self,
+        position: usize,
+        column: &str,
+    ) -> Option<&PolicyVisibility> {
+        match self.columns.get(position) {
+            Some((name, verdict))
+                if name == column && !name.contains(char::REPLACEMENT_CHARACTER) =>
+            {
+                Some(verdict)
+            }
+            // Names that are not UTF-8 can come out alike, and then the first one's verdict counts.
+            _ => self.column_verdict(column),
+        }
+    }
+
     /// Whether the agent sees the real values of `column`, which is so if it is neither hidden nor masked.
     pub fn shows_column_unmasked(&self, column: &str) -> bool {
         self.column_verdict(column) == Some(&PolicyVisibility::Visible)

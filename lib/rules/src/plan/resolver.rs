@@ -132,6 +132,9 @@ impl<'a> RuleResolver<'a> {
         if let Some(query) = entry.view_query() {
             return query.columns.clone();
         }
+        if let Some(restriction) = entry.restriction() {
+            return restriction.columns.iter().map(|(name, _)| name.clone()).collect();
+        }
         match self.connection.relation_schema(&entry.name) {
             Some(stored) => stored.columns.to_vec(),
             None => Vec::new(),

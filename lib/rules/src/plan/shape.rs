@@ -165,9 +165,9 @@ impl VisibleTableSql {
         let stored = resolver.catalog.find(&entry.name);
         let is_strict_table = stored.is_some_and(|table| table.has_option("STRICT"));
         let table_error = stored.and_then(|table| missing_decompressor(table, resolver.connection));
-        for column in real_columns {
+        for (position, column) in real_columns.iter().enumerate() {
             let verdict = match entry.restriction() {
-                Some(restriction) => restriction.column_verdict(&column.name),
+                Some(restriction) => restriction.column_verdict_at(position, &column.name),
                 None => Some(&PolicyVisibility::Visible),
             };
             if column.key_position > 0 && verdict != Some(&PolicyVisibility::Visible) {

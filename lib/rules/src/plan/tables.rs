@@ -1,5 +1,7 @@
 //! Applies one table's own rules, and hides the generated columns that are computed from what those rules withhold.
 
+use std::collections::HashSet;
+
 use shop_sql_config::{TableRules, get_ignoring_case};
 use shop_sql_messages::review::PolicyVisibility;
 use shop_sql_sqlite::{
@@ -48,11 +50,20 @@ pub fn verdicts_from_rules<'a>(
     columns: impl Iterator<Item = &'a String>,
     rules: &TableRules,
 ) -> Vec<(String, PolicyVisibility)> {
+    // `TableRules::hides_column` would search the whole list for each column.
+    let in_lower_case = |names: &[String]| -> HashSet<String> {
+        names.iter().map(|name| name.to_ascii_lowercase()).collect()
+    };
+    let hidden = in_lower_case(&rules.hide);
+    let listed = rules.columns.as_deref().map(in_lower_case);
     let mut verdicts = Vec::new();
     for name in columns {
-        let verdict = if rules.hides_column(name) && rules.columns.is_some() {
+        let lower_case = name.to_ascii_lowercase();
+        let is_hidden = hidden.contains(&lower_case)
+            || listed.as_ref().is_some_and(|listed| !listed.contains(&lower_case));
+        let verdict = if is_hidden && listed.is_some() {
             PolicyVisibility::hidden("not listed in the policy")
-        } else if rules.hides_column(name) {
+        } else if is_hidden {
             PolicyVisibility::hidden("hidden by the policy")
         } else if let Some(mask) = get_ignoring_case(&rules.mask, name) {
             PolicyVisibility::Masked { mask: mask.clone() }

@@ -40,6 +40,13 @@ pub fn type_column_of<'a>(key_column: &str, columns: &'a [String]) -> Option<&'a
     })
 }
 
+/// Whether `type_column_of` could return `column` for any key. A caller that asks about every column
+/// of a wide table need pass only these.
+pub fn may_be_type_column(column: &str) -> bool {
+    let name = without_key_ending(column);
+    TYPE_ENDINGS.iter().chain(TYPE_NAMES).any(|ending| name.ends_with(ending))
+}
+
 /// A column's name in lower case, without separators and without a final `id` or `name`.
 fn without_key_ending(column: &str) -> String {
     let name = words_of_name(column).concat();
@@ -71,6 +78,7 @@ mod tests {
         ] {
             let columns = [key.to_owned(), other.to_owned()];
             assert_eq!(type_column_of(key, &columns).is_some(), is_generic, "{key} beside {other}");
+            assert!(may_be_type_column(other), "{other}");
         }
     }
 }

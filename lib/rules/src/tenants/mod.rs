@@ -39,6 +39,6 @@ mod generic_relations;
 mod stated_filter;
 mod ties;
 
-pub use generic_relations::type_column_of;
+pub use generic_relations::{may_be_type_column, type_column_of};
 pub use stated_filter::variable_name;
 pub use ties::{Tie, TieLink, Ties, UntiedTable};

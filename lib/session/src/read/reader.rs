@@ -35,6 +35,8 @@ pub struct DatabaseReader {
     kept_sample: Option<SampleConnection>,
     /// The last call's connection to the database's file.
     kept_file: Option<PausedFileConnection>,
+    /// The reader that `read_as_reviewer_without_rules` has used.
+    without_rules: Option<Box<DatabaseReader>>,
 }
 
 /// A connection to the built-in sample, kept between calls.
@@ -87,6 +89,7 @@ impl DatabaseReader {
             copy: None,
             kept_sample: None,
             kept_file: None,
+            without_rules: None,
         }
     }
 
@@ -169,6 +172,27 @@ impl DatabaseReader {
             self.supervisor_client.clone(),
             pins_rule_meanings,
         );
+        reader.read_as_reviewer(deadline, job)
+    }
+
+    /// Runs a reviewer's `job` with nothing hidden, masked or filtered. The connection is kept, since a policy
+    /// can have thousands of rules to check in this way.
+    pub fn read_as_reviewer_without_rules<T>(
+        &mut self,
+        deadline: Deadline,
+        job: impl FnMut(RealData) -> Result<T>,
+    ) -> Result<T> {
+        let reader = self.without_rules.get_or_insert_with(|| {
+            let rules = &self.policy_with_inputs;
+            let open_rules = rules.with_policy(rules.policy.without_rules());
+            let pins_rule_meanings = false;
+            Box::new(Self::new(
+                self.source.clone(),
+                open_rules,
+                self.supervisor_client.clone(),
+                pins_rule_meanings,
+            ))
+        });
         reader.read_as_reviewer(deadline, job)
     }
 
@@ -278,13 +302,14 @@ impl DatabaseReader {
 
     /// Whether this reader keeps a sealed copy or the database's file open, and so keeps its memory or disk space in use.
     pub fn has_open_files(&self) -> bool {
-        self.copy.is_some() || self.kept_file.is_some()
+        self.copy.is_some() || self.kept_file.is_some() || self.without_rules.is_some()
     }
 
     /// Closes the sealed copy and the database's file, if this reader has kept either open.
     pub fn close_files(&mut self) {
         self.copy = None;
         self.kept_file = None;
+        self.without_rules = None;
     }
 
     /// Closes a sealed copy that is not the newest, and a database file that has been deleted or replaced.

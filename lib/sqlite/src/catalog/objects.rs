@@ -76,7 +76,15 @@ impl SchemaObject {
     /// Whether the object is an ordinary table with a word such as `STRICT` or `WITHOUT` after its
     /// columns.
     pub fn has_option(&self, word: &str) -> bool {
-        self.kind == ObjectKind::Table && CreateTable::parse(&self.sql).has_option(word)
+        self.kind == ObjectKind::Table
+            && self.may_have_keyword(word)
+            && CreateTable::parse(&self.sql).has_option(word)
+    }
+
+    /// Whether `word` occurs anywhere in the object's statement, in any letter case. Finding that it
+    /// does not is much quicker than parsing the statement.
+    pub fn may_have_keyword(&self, word: &str) -> bool {
+        self.sql.to_ascii_uppercase().contains(&word.to_ascii_uppercase())
     }
 }
 

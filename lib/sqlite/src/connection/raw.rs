@@ -127,6 +127,9 @@ impl GuardedConnection {
 
     /// The collation that a column declares, if only the database's own program has that collation.
     pub fn foreign_collation(&self, table: &str, column: &str) -> Option<String> {
+        if self.foreign_collations.is_empty() {
+            return None;
+        }
         self.foreign_collations
             .get(&(table.to_ascii_lowercase(), column.to_ascii_lowercase()))
             .cloned()
@@ -135,7 +138,10 @@ impl GuardedConnection {
     /// Whether a column has a type from a fork of SQLite, whose stored values may differ from those
     /// that the fork shows.
     pub fn may_be_encoded(&self, table: &str, column: &str) -> bool {
-        self.encoded_columns.contains(&(table.to_ascii_lowercase(), column.to_ascii_lowercase()))
+        !self.encoded_columns.is_empty()
+            && self
+                .encoded_columns
+                .contains(&(table.to_ascii_lowercase(), column.to_ascii_lowercase()))
     }
 
     /// Whether any column has a collation or a type that only the database's own program has.

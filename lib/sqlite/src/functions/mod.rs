@@ -1,5 +1,5 @@
 //! The SQL functions that analysts expect and the bundled SQLite lacks. They are registered from
-//! Rust because compile flags would not reach someone who runs `cargo install_signal_handlers`.
+//! Rust because compile flags would not reach someone who runs `cargo install`.
 //!
 //! Each function also has a row in `shop_sql_syntax::functions::FUNCTIONS`, which says what the
 //! rest of the server knows about it. A test fails if that list and `register` disagree.
