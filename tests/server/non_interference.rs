@@ -189,6 +189,7 @@ fn nor_does_the_choice_of_a_quicker_plan() {
         Scratch::with(&format!(
             "CREATE TABLE sales (id INTEGER PRIMARY KEY, day INT, price REAL, public INT, pin INT);
             INSERT INTO sales {} SELECT i, i % 499, i / 7.0, i <= 9000, i * {withheld} % 11 FROM n;
+            CREATE TABLE days AS SELECT id AS day, id % 7 AS weekday FROM sales WHERE id < 6000;
             CREATE INDEX by_pin ON sales (pin); ANALYZE",
             numbers(9000 + withheld)
         ))
@@ -197,16 +198,26 @@ fn nor_does_the_choice_of_a_quicker_plan() {
         "SELECT day, sum(price) FROM sales GROUP BY 1",
         "SELECT day, avg(price) FROM sales WHERE id > 8500 GROUP BY 1",
         "SELECT (SELECT total(price) FROM sales s WHERE s.day = t.id) FROM sales t WHERE id < 40",
+        "SELECT count(*) FROM sales t WHERE id < 99 AND day > (SELECT avg(day) FROM sales WHERE day % 3 = t.day % 3)",
+        "SELECT weekday, sum(price) FROM days LEFT JOIN sales USING (day) GROUP BY 1",
+        "SELECT DISTINCT day / 9 FROM sales ORDER BY 1",
+        "SELECT sum((SELECT count(*) FROM days WHERE day / 2 = d.day)) FROM days d",
     ];
-    let policies = both_kinds("tables.sales = { rows = 'public', hide = ['pin'] }");
-    for (policy, has_plans) in policies.iter().zip([false, true]) {
+    let policies =
+        both_kinds("tables.sales = { rows = 'public', hide = ['pin'] }\ntables.days = {}");
+    for (policy, is_sealed) in policies.iter().zip([false, true]) {
         let [one, other] = scratches.each_ref().map(|scratch| {
             let mut server = scratch.serve(&format!("{EVERY_TOOL}{policy}"));
             let mut ask = |tool| queries.map(|sql| server.ok(tool, json!({ "sql": sql })));
             json!([ask("explain_query"), ask("query_database")])
         });
         assert_eq!(one, other, "{policy}");
-        assert_eq!(one.to_string().contains("GROUP BY HASHING"), has_plans, "{policy}");
+        // Under live hiding, only a query of tables that are shown whole gets a plan from samples.
+        let plan_has = |query: usize, step: &str| one[0][query].to_string().contains(step);
+        assert!(plan_has(0, "HASHING") && plan_has(5, "HASHING"), "{policy}");
+        assert_eq!(plan_has(2, "PRIVATE INDEX"), is_sealed, "{policy}");
+        assert_eq!(plan_has(3, "CACHE"), is_sealed, "{policy}");
+        assert!(plan_has(6, "PRIVATE INDEX"), "{policy}");
     }
 }
 

@@ -76,3 +76,22 @@ fn grouping_needs_memory_for_the_groups_only() {
     let sql = "SELECT count(m) FROM (SELECT max(v) AS m FROM t GROUP BY k)";
     assert_eq!(scratch.serve("limits.memory_mib = 32").rows(sql), json!([[9]]));
 }
+
+#[test]
+fn under_live_hiding_groups_keep_their_columns_affinity_and_collation() {
+    let script = "CREATE TABLE t (id INTEGER PRIMARY KEY, town TEXT COLLATE NOCASE, code TEXT, size INT, public);
+        INSERT INTO t (town, code, size, public) VALUES
+            ('b', '10', 10, 1), ('A', '9', 9, 1), ('C', '9', 9, 1), ('b', '10', 7, 1), ('a', '1', 1, 0)";
+    let scratch = Scratch::with(script);
+    let mut server = scratch.serve(&format!("{LIVE}tables.t.rows = 'public'"));
+    let db = connect(&scratch.db);
+    for sql in [
+        "SELECT town, town = 'a', max(town) FROM t GROUP BY 1",
+        "SELECT code, code < 5, size < '8' FROM t GROUP BY code, size",
+        "SELECT count(*) FROM (SELECT town FROM t GROUP BY 1) g JOIN (SELECT 'B' AS name) ON town = name",
+    ] {
+        assert_has(plan_of(&mut server, sql), "GROUP BY HASHING");
+        let by_hand = sql.replace("FROM t", "FROM t WHERE public");
+        assert_eq!(server.rows(sql), direct(&db, &by_hand), "{sql}");
+    }
+}

@@ -30,7 +30,7 @@ pub mod token;
 pub mod tree;
 mod uses;
 
-pub use print::SqlPrinter;
+pub use print::{SqlPrinter, SubqueryWrapper};
 pub use resolve::{
     RelationSchema, ResolveError, SchemaLookup, TriggerStep, no_schema, resolve_query,
     resolve_trigger,

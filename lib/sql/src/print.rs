@@ -3,8 +3,8 @@
 use crate::{
     names::{qualified_name_for_sql, quote_if_needed, string_literal},
     tree::{
-        Expr, ExprKind, FunctionCall, JoinKind, QueryRole, QueryTree, ResolvedQuery, ResultNaming,
-        SelectArm, SortTerm, SourceId, WrittenName,
+        Expr, ExprKind, FunctionCall, JoinKind, QueryId, QueryRole, QueryTree, ResolvedQuery,
+        ResultNaming, SelectArm, SortTerm, SourceId, WrittenName,
     },
 };
 
@@ -38,6 +38,20 @@ pub struct SqlPrinter<'a> {
     pub replace_expression: &'a dyn Fn(&Expr) -> Option<String>,
     /// The SQL to print in place of some sources. Each source keeps its alias.
     pub replaced_sources: &'a [(SourceId, String)],
+    /// The SQL to print around some subqueries of expressions.
+    pub wrapped_subqueries: &'a [SubqueryWrapper],
+    /// The tables that are printed with `NOT INDEXED`.
+    pub unindexed_sources: &'a [SourceId],
+}
+
+/// The SQL that is printed around one subquery of an expression.
+pub struct SubqueryWrapper {
+    /// The subquery.
+    pub query: QueryId,
+    /// The SQL before the subquery's opening parenthesis, or before its `EXISTS`.
+    pub before: String,
+    /// The SQL after the subquery's closing parenthesis.
+    pub after: String,
 }
 
 impl QueryTree {
@@ -54,15 +68,20 @@ impl QueryTree {
         expr: &Expr,
         replace: &dyn Fn(&Expr) -> Option<String>,
     ) -> String {
-        SqlPrinter { tree: self, replace_expression: replace, replaced_sources: &[] }
-            .unparenthesized(expr)
+        SqlPrinter { replace_expression: replace, ..SqlPrinter::new(self) }.unparenthesized(expr)
     }
 }
 
 impl<'a> SqlPrinter<'a> {
     /// Makes a printer for `tree` that replaces nothing.
     pub fn new(tree: &'a QueryTree) -> Self {
-        Self { tree, replace_expression: &|_| None, replaced_sources: &[] }
+        Self {
+            tree,
+            replace_expression: &|_| None,
+            replaced_sources: &[],
+            wrapped_subqueries: &[],
+            unindexed_sources: &[],
+        }
     }
 
     /// Writes `expr` as SQL that can be any operator's operand: in parentheses, unless it is a
@@ -112,12 +131,10 @@ impl<'a> SqlPrinter<'a> {
             ExprKind::Between => format!("{} {not}BETWEEN {} AND {}", left(), right(1), right(2)),
             ExprKind::InList => format!("{} {not}IN ({})", left(), self.comma_list(&args[1..])),
             ExprKind::InQuery(query) => {
-                format!("{} {not}IN ({})", left(), self.query_sql(&self.tree.queries[*query]))
+                format!("{} {not}IN {}", left(), self.subquery("", *query))
             }
-            ExprKind::Exists(query) => {
-                format!("EXISTS ({})", self.query_sql(&self.tree.queries[*query]))
-            }
-            ExprKind::Scalar(query) => format!("({})", self.query_sql(&self.tree.queries[*query])),
+            ExprKind::Exists(query) => self.subquery("EXISTS ", *query),
+            ExprKind::Scalar(query) => self.subquery("", *query),
             ExprKind::Case { has_base: true } => self.case_expression(Some(&args[0]), &args[1..]),
             ExprKind::Case { has_base: false } => self.case_expression(None, args),
             ExprKind::Cast(declared) => format!("CAST({} AS {declared})", self.comma_list(args)),
@@ -127,6 +144,15 @@ impl<'a> SqlPrinter<'a> {
             ExprKind::Row => format!("({})", self.comma_list(args)),
         };
         if precedence < min_precedence { format!("({text})") } else { text }
+    }
+
+    /// Writes a subquery as SQL: in parentheses after `keyword`, and inside its wrapper if it has one.
+    fn subquery(&self, keyword: &str, query: QueryId) -> String {
+        let text = format!("{keyword}({})", self.query_sql(&self.tree.queries[query]));
+        match self.wrapped_subqueries.iter().find(|wrapper| wrapper.query == query) {
+            Some(wrapper) => format!("{}{text}{}", wrapper.before, wrapper.after),
+            None => text,
+        }
     }
 
     /// Writes a function call as SQL, with its `FILTER` and `OVER` clauses.
@@ -305,10 +331,11 @@ impl<'a> SqlPrinter<'a> {
             None => self.source_sql(id),
         };
         let name = &self.tree.sources[id].name;
+        let clause = if self.unindexed_sources.contains(&id) { " NOT INDEXED" } else { "" };
         if name.is_empty() || text == quote_if_needed(name) {
-            text
+            text + clause
         } else {
-            format!("{text} AS {}", quote_if_needed(name))
+            format!("{text} AS {}{clause}", quote_if_needed(name))
         }
     }
 }

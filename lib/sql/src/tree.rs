@@ -105,7 +105,7 @@ pub enum QueryRole {
 }
 
 /// One `SELECT` of a query with its clauses, or one row of a `VALUES` list.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct SelectArm {
     /// The compound operator before this `SELECT`, such as `UNION ALL`. The text is empty for a
     /// query's first `SELECT`.
@@ -125,7 +125,7 @@ pub struct SelectArm {
 }
 
 /// One result column of a `SELECT`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ResultColumn {
     /// The expression that computes the result column.
     pub expr: Expr,
@@ -148,7 +148,7 @@ pub enum ResultNaming {
 }
 
 /// One entry of a `FROM` clause, and how it is joined to the entries before it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct JoinedSource {
     /// The table, view, function or subquery that this entry of `FROM` reads.
     pub source: SourceId,
@@ -200,6 +200,9 @@ pub struct RowSource {
     pub columns: Option<Rc<[String]>>,
     /// Whether the source refers to a `WITH` clause.
     pub is_with_clause: bool,
+    /// `Some(true)` if the source's `WITH` clause says `MATERIALIZED`, `Some(false)` if it says `NOT
+    /// MATERIALIZED`, and otherwise `None`.
+    pub is_materialized: Option<bool>,
     /// Whether the source is written in a view's definition, and not in the statement itself.
     pub is_in_view: bool,
 }

@@ -3,15 +3,18 @@
 //! The rules are those of sections 3 and 7 of SQLite's "Datatypes In SQLite". A case that they
 //! leave open gives `None`.
 
-use shop_sql_sqlite::catalog::{Affinity, has_real_affinity};
+use shop_sql_sqlite::{
+    catalog::{Affinity, has_real_affinity},
+    connection::ColumnDeclaration,
+};
 use shop_sql_syntax::{
     names::{qualified_name_for_sql, quote_name},
-    tree::{ColumnRef, Expr, ExprKind},
+    tree::{ColumnRef, Expr, ExprKind, ResultColumn},
 };
 
 use crate::{
     draft::{Collation, DeclaredColumn},
-    planner::Planner,
+    planner::{Choice, Planner},
     sampling::ROWID,
 };
 
@@ -24,18 +27,16 @@ pub struct Comparison {
     pub collation: Option<Collation>,
 }
 
-impl Collation {
-    pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Binary, Self::NoCase, Self::RTrim]
-            .into_iter()
-            .find(|collation| collation.name().eq_ignore_ascii_case(name))
-    }
+impl Comparison {
+    /// How the result of an aggregate, of an operator or of most functions compares.
+    pub const COMPUTED_VALUE: Self = Self { affinity: None, collation: None };
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Binary => "BINARY",
-            Self::NoCase => "NOCASE",
-            Self::RTrim => "RTRIM",
+    /// Returns the definition of a temporary table's column for values that compare so. Where they
+    /// have no affinity, SQL must read that column through a unary plus.
+    pub fn as_declared_column(self) -> DeclaredColumn {
+        DeclaredColumn {
+            affinity: self.affinity.unwrap_or("BLOB"),
+            collation: self.collation.unwrap_or(Collation::Binary),
         }
     }
 }
@@ -58,11 +59,12 @@ pub fn comparison_of(planner: &Planner, expr: &Expr) -> Option<Comparison> {
             Some(Comparison { affinity: Some(affinity), ..comparison_of(planner, &expr.args[0])? })
         }
         ExprKind::Scalar(_) | ExprKind::Row => None,
-        _ => Some(Comparison { affinity: None, collation: None }),
+        _ => Some(Comparison::COMPUTED_VALUE),
     }
 }
 
-fn comparison_of_column(planner: &Planner, column: &ColumnRef) -> Option<Comparison> {
+/// Returns how the values of a column compare.
+pub fn comparison_of_column(planner: &Planner, column: &ColumnRef) -> Option<Comparison> {
     let tree = &planner.draft.tree;
     if tree.sources[column.source].query.is_none() {
         let declared = declared_column(planner, column)?;
@@ -85,10 +87,11 @@ fn comparison_of_column(planner: &Planner, column: &ColumnRef) -> Option<Compari
     agreed
 }
 
-/// Returns the definition of a column of a stored table, a table-valued function or a table of groups.
+/// Returns the definition of a column of a stored table, a table-valued function or a temporary table.
 pub fn declared_column(planner: &Planner, column: &ColumnRef) -> Option<DeclaredColumn> {
-    if let Some(columns) = planner.draft.group_columns.get(&column.source) {
-        return columns.get(column.position?).cloned();
+    if let Some(columns) = planner.draft.temporary_columns.get(&column.source) {
+        let is_wanted = |name: &str| name.eq_ignore_ascii_case(&column.written.name);
+        return Some(columns.iter().find(|other| is_wanted(&other.name))?.declared);
     }
     let source = &planner.draft.tree.sources[column.source];
     let table = source.table.as_ref()?;
@@ -102,16 +105,15 @@ pub fn declared_column(planner: &Planner, column: &ColumnRef) -> Option<Declared
         quote_name(&column.written.name),
         qualified_name_for_sql(table.database.as_deref(), &table.name)
     ))?;
-    let (_, _, _, declared_type, collation, ..) = statement.column_metadata(0).ok()??;
-    let declared_type = declared_type.unwrap_or_default();
-    let declared_type = declared_type.to_str().ok()?;
+    let ColumnDeclaration { declared_type, collation } =
+        planner.session.database.declaration_of_first_result(&statement)?;
     // The affinity of `ANY` depends on whether the table is `STRICT`.
     if declared_type.eq_ignore_ascii_case("ANY") {
         return None;
     }
     Some(DeclaredColumn {
-        affinity: affinity_of_type(declared_type),
-        collation: Collation::from_name(collation?.to_str().ok()?)?,
+        affinity: affinity_of_type(&declared_type),
+        collation: Collation::from_name(&collation)?,
     })
 }
 
@@ -144,4 +146,43 @@ pub fn is_rowid(planner: &Planner, column: &ColumnRef) -> bool {
         .as_ref()
         .and_then(|origin| origin.origin_name())
         .is_some_and(|name| name.eq_ignore_ascii_case(&column.written.name))
+}
+
+/// Returns whether a statement's result could depend on the fact that a rowid has no collation. In a
+/// temporary table it would have `BINARY`, which could then win over another column's collation.
+pub fn depends_on_collation_of_rowid(planner: &Planner) -> bool {
+    let tree = &planner.draft.tree;
+    // A cast makes a text of digits, which only `RTRIM` compares in another way than `BINARY`.
+    let casts_rowid = tree
+        .all_subexpressions()
+        .any(|node| matches!(node.op, ExprKind::Cast(_)) && may_be_rowid(planner, node));
+    let is_rtrim_column = |node: &Expr| {
+        node.as_column().is_some()
+            && comparison_of(planner, node)
+                .is_some_and(|known| known.collation == Some(Collation::RTrim))
+    };
+    if casts_rowid && tree.all_subexpressions().any(is_rtrim_column) {
+        return true;
+    }
+    // A compound's column has the collation of the first arm that has one.
+    let may_have_other_collation = |result: &ResultColumn| {
+        comparison_of(planner, &result.expr).is_none_or(|known| {
+            known.collation.is_some_and(|collation| collation != Collation::Binary)
+        })
+    };
+    tree.queries.iter().filter(|query| query.arms.len() > 1).any(|compound| {
+        let results = || compound.arms.iter().flat_map(|arm| &arm.results);
+        results().any(|result| may_be_rowid(planner, &result.expr))
+            && results().any(may_have_other_collation)
+    })
+}
+
+/// Returns whether an expression may be a rowid, inside any casts and unary pluses.
+fn may_be_rowid(planner: &Planner, expr: &Expr) -> bool {
+    if let ExprKind::Cast(_) | ExprKind::Prefix("+") | ExprKind::Result { .. } = expr.op {
+        return may_be_rowid(planner, &expr.args[0]);
+    }
+    let Some((_, column)) = planner.draft.tree.origin_column(expr) else { return false };
+    // Under live hiding, the view in front of a table does not say which column is the rowid.
+    planner.options.choice == Choice::ByShape || is_rowid(planner, column)
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use rusqlite::Statement;
-use shop_sql_sqlite::connection::{TemporaryTable, TemporaryTableDefinition};
+use shop_sql_sqlite::connection::{ColumnDeclaration, TemporaryTable, TemporaryTableDefinition};
 use shop_sql_syntax::{RelationSchema, tree::TableName};
 
 /// A database as the agent sees it. Each method gives `None` where it fails, since a plan has only
@@ -17,6 +17,9 @@ pub trait VisibleDatabase {
 
     /// Looks up an ordinary table, or a view whose query is known. A virtual table gives `None`.
     fn find_relation(&self, name: &TableName) -> Option<Relation>;
+
+    /// Looks up the table's column that a statement's first result passes on unchanged.
+    fn declaration_of_first_result(&self, statement: &Statement) -> Option<ColumnDeclaration>;
 
     /// Adds a table in memory that lasts until its guard is dropped.
     fn add_temporary_table(

@@ -1,8 +1,9 @@
 //! Finds a quicker plan for a query that SQLite would run badly, with the same result.
 //!
 //! **Does:** Groups rows by hashing in place of sorting (`grouping`), scans a table where a walk of
-//! an index would visit most of it (`join_order`), and builds an index in memory for a table that
-//! would be scanned again and again (`private_index`).
+//! an index would visit most of it (`join_order`), builds an index in memory for rows that would
+//! be scanned again and again (`private_index`), and runs a correlated subquery only once for the
+//! same outer values (`subquery_cache`).
 //!
 //! **Runs in:** The worker, which is confined.
 //!
@@ -39,11 +40,15 @@ mod failure;
 mod gate;
 mod grouping;
 mod join_order;
+mod key_set;
+mod outer_rows;
 mod planner;
 mod private_index;
+mod row_store;
 mod sampling;
 mod session;
 mod steps;
+mod subquery_cache;
 
 use rusqlite::Statement;
 use shop_sql_ipc::argument::ParameterValue;
@@ -51,7 +56,7 @@ use shop_sql_sqlite::connection::TemporaryTable;
 
 pub use self::{
     database::{Relation, VisibleDatabase},
-    planner::{Demand, PlanOptions},
+    planner::{Choice, Demand, PlanOptions},
     session::instructions_executed,
 };
 use self::{draft::Draft, planner::Planner, session::Session};
@@ -75,7 +80,13 @@ pub fn prepare_quicker_plan<'a>(
     as_written: &mut Statement,
     options: PlanOptions,
 ) -> Option<QuickerPlan<'a>> {
-    let planner = plan(Session::new(database, arguments), sql, as_written, options, true)?;
+    let planner = plan(
+        Session::new(database, arguments, options.choice != Choice::ByShape),
+        sql,
+        as_written,
+        options,
+        true,
+    )?;
     let statement = planner.session.compile(&planner.draft.whole_statement())?;
     if statement.column_count() != as_written.column_count() {
         return None;
@@ -95,7 +106,13 @@ pub fn explain_quicker_plan(
     as_written: &mut Statement,
     options: PlanOptions,
 ) -> Option<Vec<String>> {
-    let planner = plan(Session::new(database, &[]), sql, as_written, options, false)?;
+    let planner = plan(
+        Session::new(database, &[], options.choice != Choice::ByShape),
+        sql,
+        as_written,
+        options,
+        false,
+    )?;
     let last_lines = planner.readable_plan_lines(&planner.draft.whole_statement())?;
     Some([planner.explanation, last_lines].concat())
 }
@@ -108,12 +125,35 @@ fn plan<'a>(
     options: PlanOptions,
     fills_tables: bool,
 ) -> Option<Planner<'a>> {
-    if !options.is_forced && !gate::is_worth_planning(&session, sql, as_written, options.demand) {
+    let is_worth_planning = match options.choice {
+        Choice::Measured => gate::is_worth_planning(&session, sql, as_written, options.demand),
+        Choice::ByShape => gate::sorts_to_group(&session, sql),
+        Choice::Forced { .. } => true,
+    };
+    if !is_worth_planning {
         return None;
     }
     let draft = Draft::from_query(&session, sql)?;
     let mut planner = Planner::new(session, draft, options, fills_tables);
-    private_index::add_private_indexes(&mut planner);
-    grouping::group_by_hashing(&mut planner);
+    if comparison::depends_on_collation_of_rowid(&planner) {
+        return None;
+    }
+    let as_written =
+        planner.sqlite_plan(&planner.draft.printer().query_sql(planner.draft.tree.root()))?;
+    // These choices come before any table is filled, so that an explanation makes them alike.
+    let mut designs = Vec::new();
+    if options.choice != Choice::ByShape {
+        designs = private_index::design_indexes(&planner, &as_written);
+        subquery_cache::cache_subqueries(&mut planner, &as_written, &designs);
+    }
+
+    // An inner query comes first, since its rows can fill a table of the query around it.
+    let mut builder = private_index::IndexBuilder::default();
+    for query in editing::queries_in_use(&planner.draft.tree) {
+        for design in designs.iter().filter(|design| design.query == query) {
+            builder.add_index(&mut planner, design);
+        }
+        grouping::group_by_hashing(&mut planner, query, &as_written);
+    }
     (!planner.tables.is_empty()).then_some(planner)
 }

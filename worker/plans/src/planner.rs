@@ -17,9 +17,24 @@ pub struct PlanOptions {
     pub demand: Demand,
     /// The most memory that the plan's tables may take together.
     pub max_bytes: usize,
-    /// Whether each plan is used wherever it is safe, even if it does not pay. Tests force plans, so
-    /// that small tables are enough to compare them with plain SQLite.
-    pub is_forced: bool,
+    /// On what grounds plans are chosen.
+    pub choice: Choice,
+}
+
+/// On what grounds plans are chosen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    /// A plan is used if samples and trials show that it pays.
+    Measured,
+    /// No row is read to choose a plan, so rows that the agent may not see cannot affect the choice.
+    /// Rows are then only hashed where SQLite would sort them.
+    ByShape,
+    /// Each plan is used wherever it is safe. Tests force plans, so that small tables are enough to
+    /// compare them with plain SQLite.
+    Forced {
+        /// Whether an index that could hold either rowids or a copy of the rows holds the copy.
+        prefers_copies: bool,
+    },
 }
 
 /// How much of a query's result the caller will read.
@@ -40,12 +55,14 @@ pub struct Planner<'a> {
     pub fills_tables: bool,
     /// How much memory further tables may take.
     pub bytes_left: usize,
+    /// The temporary tables so far.
     pub tables: Vec<TemporaryTable<'a>>,
     /// The lines that say how the tables are filled, if the plan is only explained.
     pub explanation: Vec<String>,
 }
 
 impl<'a> Planner<'a> {
+    /// Starts to plan a draft that has no changes yet.
     pub fn new(
         session: Session<'a>,
         draft: Draft,
@@ -63,15 +80,15 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Returns whether each plan is used wherever it is safe, even if it does not pay.
+    pub fn is_forced(&self) -> bool {
+        matches!(self.options.choice, Choice::Forced { .. })
+    }
+
     /// Returns SQLite's plan for a query that has been printed from the draft.
     pub fn sqlite_plan(&self, query_sql: &str) -> Option<Plan> {
         let lines = self.session.database.plan_lines(&self.draft.statement_around(query_sql))?;
         Some(Plan::parse(&lines))
-    }
-
-    /// Returns SQLite's plan for the whole statement, with the changes that the draft has so far.
-    pub fn sqlite_plan_of_whole_draft(&self) -> Option<Plan> {
-        Some(Plan::parse(&self.session.database.plan_lines(&self.draft.whole_statement())?))
     }
 
     /// Returns the lines of SQLite's plan for a statement, with the names that the agent wrote in

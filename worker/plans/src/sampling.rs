@@ -99,17 +99,35 @@ impl<'a> SampledTable<'a> {
             "SELECT count(*) FILTER (WHERE {condition_sql}), count(*) {}",
             self.sample_sql(alias)
         ))?;
-        // A condition that no sampled row meets may still be met by a few.
-        Some((counts[0] as f64).max(0.3) / (counts[1] as f64).max(1.0))
+        Some(counts[0] as f64 / (counts[1] as f64).max(1.0))
     }
 
-    /// Estimates the share of the table's rows that have the same `values_sql` as a given row.
-    pub fn share_with_equal_values(&self, values_sql: &str) -> Option<f64> {
-        let sql = format!("SELECT count(*) {} GROUP BY {values_sql}", self.sample_sql("sampled"));
+    /// Estimates the average of an integer expression, which calls the table `alias`.
+    pub fn average_of(&self, alias: &str, value_sql: &str) -> Option<f64> {
+        let sql = format!(
+            "SELECT CAST(ifnull(avg({value_sql}), 0) AS INTEGER) {}",
+            self.sample_sql(alias)
+        );
+        Some(self.session.sample_integers(&sql)?[0] as f64)
+    }
+
+    /// Estimates the share of the rows that meet a condition and have the same `values_sql` as a given
+    /// row. The list and the condition call the table `alias`.
+    pub fn share_with_equal_values(
+        &self,
+        alias: &str,
+        values_sql: &str,
+        condition_sql: &str,
+    ) -> Option<f64> {
+        let sql = format!(
+            "SELECT count(*) FILTER (WHERE {condition_sql}) {} GROUP BY {values_sql}",
+            self.sample_sql(alias)
+        );
         let sizes = self.session.sample_integers(&sql)?;
         let pairs_among = |count: i64| (count * (count - 1)) as f64;
         let equal_pairs: f64 = sizes.iter().map(|&size| pairs_among(size)).sum();
-        Some(equal_pairs / pairs_among(sizes.iter().sum()).max(1.0))
+        let sample_rows = self.rowid_span().min(SAMPLE_ROWS.into());
+        Some(equal_pairs / pairs_among(sample_rows as i64).max(1.0))
     }
 
     /// Estimates how many groups the table's `rows` make under the `GROUP BY` terms `keys_sql`, which

@@ -9,7 +9,7 @@ use std::{
 use rusqlite::{Statement, StatementStatus};
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_sqlite::{
-    allowance,
+    allowance::{self, INSTRUCTIONS_PER_TICK},
     connection::{RowSink, bind_named_arguments, with_row_sink},
 };
 
@@ -26,6 +26,8 @@ pub struct Session<'a> {
     /// The database as the agent sees it.
     pub database: &'a dyn VisibleDatabase,
     arguments: &'a [(String, ParameterValue)],
+    /// Whether rows may be read to choose a plan. If not, there are no samples.
+    may_sample: bool,
     instructions_executed: Cell<u64>,
     /// The results of `sample_integers`, by their SQL.
     samples: RefCell<HashMap<String, Option<Vec<i64>>>>,
@@ -40,13 +42,16 @@ pub struct Trial {
 }
 
 impl<'a> Session<'a> {
+    /// Starts the planning of a query that has these arguments.
     pub fn new(
         database: &'a dyn VisibleDatabase,
         arguments: &'a [(String, ParameterValue)],
+        may_sample: bool,
     ) -> Self {
         Self {
             database,
             arguments,
+            may_sample,
             instructions_executed: Cell::new(0),
             samples: RefCell::default(),
         }
@@ -65,8 +70,16 @@ impl<'a> Session<'a> {
         Some(statement)
     }
 
+    /// Returns whether the database's texts are in UTF-8.
+    pub fn is_utf8(&self) -> bool {
+        self.read_integers("SELECT length(CAST('a' AS BLOB))").is_some_and(|length| length == [1])
+    }
+
     /// Runs a small query, and returns the integers of all its rows in one list.
     pub fn sample_integers(&self, sql: &str) -> Option<Vec<i64>> {
+        if !self.may_sample {
+            return None;
+        }
         if let Some(known) = self.samples.borrow().get(sql) {
             return known.clone();
         }
@@ -97,6 +110,24 @@ impl<'a> Session<'a> {
         let instructions = instructions_executed(&statement);
         self.instructions_executed.set(self.instructions_executed() + instructions);
         outcome.ok().map(|()| sink)
+    }
+
+    /// Runs a query that calls the row collector for at most `ticks`. Returns the sink, and whether
+    /// it has all the rows.
+    pub fn collect_sample<S: RowSink>(&self, sql: &str, sink: S, ticks: u64) -> Option<(S, bool)> {
+        let mut statement = self.compile(sql)?;
+        let (sink, trial) = with_row_sink(sink, || run_trial(&mut statement, 1, ticks));
+        Some((sink, trial.rows == 1))
+    }
+
+    /// Runs a query for at most `ticks`, and returns how many instructions that took. A query that
+    /// was stopped counts as having taken all of them.
+    pub fn count_instructions(&self, sql: &str, ticks: u64) -> Option<u64> {
+        let mut statement = self.compile(sql)?;
+        if run_trial(&mut statement, u64::MAX, ticks).ran_out_of_ticks {
+            return Some(ticks * INSTRUCTIONS_PER_TICK as u64);
+        }
+        Some(instructions_executed(&statement))
     }
 }
 

@@ -3,18 +3,25 @@
 //! SQLite does not promise the wording of its plans. A line that is misread can make a plan slower,
 //! or be missed, but no result depends on it.
 
-use shop_sql_syntax::tree::SourceId;
+use shop_sql_syntax::tree::{QueryTree, SourceId};
+
+use crate::editing::sources_of_query;
 
 /// What SQLite's plan for a query says.
 pub struct Plan {
     /// The loops over tables and subqueries, the outermost first.
     pub loops: Vec<Loop>,
+    /// The lines of the loops that have no alias of the draft. Such a loop reads a table inside a view
+    /// that the draft has not written out, as under live hiding.
+    other_loops: Vec<String>,
     /// The sources that get a Bloom filter, which saves most look-ups of rows that would not pass.
     pub bloom_filtered: Vec<SourceId>,
     /// Whether the outermost query sorts its rows to group them, or to count distinct values.
     pub sorts_to_aggregate: bool,
     /// Whether any query in the plan does so.
     pub sorts_to_aggregate_anywhere: bool,
+    /// Whether the outermost query finds its distinct rows by a b-tree of its own.
+    pub has_b_tree_for_distinct: bool,
     /// Whether the outermost query sorts its result, and so needs all of it for its first row.
     pub sorts_result: bool,
 }
@@ -58,6 +65,7 @@ pub fn source_of_alias(alias: &str) -> Option<SourceId> {
 }
 
 impl Plan {
+    /// Reads the lines of a plan, each of which is indented by its depth.
     pub fn parse(lines: &[String]) -> Self {
         let is_aggregate_sort = |line: &str| {
             matches!(line, "USE TEMP B-TREE FOR GROUP BY" | "USE TEMP B-TREE FOR count(DISTINCT)")
@@ -65,24 +73,75 @@ impl Plan {
         let bloom_filtered = lines.iter().filter_map(|line| {
             source_of_alias(line.strip_prefix("BLOOM FILTER ON ")?.split(' ').next()?)
         });
+        let other_loops = lines.iter().map(|line| line.trim_start()).filter(|line| {
+            (line.starts_with("SCAN ") || line.starts_with("SEARCH "))
+                && Loop::parse(line).is_none()
+        });
         Self {
             loops: lines.iter().filter_map(|line| Loop::parse(line)).collect(),
+            other_loops: other_loops.map(str::to_owned).collect(),
             bloom_filtered: bloom_filtered.collect(),
             sorts_to_aggregate: lines.iter().any(|line| is_aggregate_sort(line)),
             sorts_to_aggregate_anywhere: lines
                 .iter()
                 .any(|line| is_aggregate_sort(line.trim_start())),
+            has_b_tree_for_distinct: lines
+                .iter()
+                .any(|line| line == "USE TEMP B-TREE FOR DISTINCT"),
             sorts_result: lines.iter().any(|line| line == "USE TEMP B-TREE FOR ORDER BY"),
         }
+    }
+
+    /// Returns whether two plans read their rows in the same way and order.
+    pub fn has_same_loops_as(&self, other: &Self) -> bool {
+        self.loops == other.loops && self.other_loops == other.other_loops
+    }
+
+    /// Returns whether the plan's only loop reads all the rows of its source.
+    pub fn is_one_scan(&self) -> bool {
+        matches!(&self.loops[..], [only] if only.is_full_scan()) && self.other_loops.is_empty()
     }
 
     /// Returns the position of the first loop that reads `source`.
     pub fn position_of(&self, source: SourceId) -> Option<usize> {
         self.loops.iter().position(|found| found.source == source)
     }
+
+    /// Returns the first loop over each of these sources, in the plan's order.
+    pub fn first_loops_over(&self, sources: &[SourceId]) -> Vec<&Loop> {
+        let mut positions: Vec<usize> =
+            sources.iter().filter_map(|&source| self.position_of(source)).collect();
+        positions.sort_unstable();
+        positions.into_iter().map(|position| &self.loops[position]).collect()
+    }
+
+    /// Returns the positions, in order, of the loops that give a source's rows to its join. That is
+    /// the source's own loop, unless it is a subquery that SQLite has merged into the join.
+    pub fn positions_for(&self, tree: &QueryTree, source: SourceId) -> Vec<usize> {
+        if let Some(position) = self.position_of(source) {
+            return vec![position];
+        }
+        let Some(query) = tree.sources[source].query else { return Vec::new() };
+        let mut positions: Vec<usize> = sources_of_query(&tree.queries[query])
+            .flat_map(|inner| self.positions_for(tree, inner))
+            .collect();
+        positions.sort_unstable();
+        positions
+    }
 }
 
 impl Loop {
+    /// Returns whether two loops, in any plans, read one source's rows in the same way and order.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        (self.source, &self.access, &self.key_columns)
+            == (other.source, &other.access, &other.key_columns)
+    }
+
+    /// Returns whether the loop reads its whole source each time that it runs.
+    pub fn is_full_scan(&self) -> bool {
+        self.key_columns.is_empty()
+    }
+
     /// Parses a line such as `SEARCH s2 USING COVERING INDEX by_day (shop=? AND day>?)`.
     fn parse(line: &str) -> Option<Self> {
         let text = line.trim_start();

@@ -5,15 +5,15 @@ use std::rc::Rc;
 use rusqlite::Statement;
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_plans::{
-    Demand, PlanOptions, QuickerPlan, Relation, VisibleDatabase, explain_quicker_plan,
+    Choice, Demand, PlanOptions, QuickerPlan, Relation, VisibleDatabase, explain_quicker_plan,
     prepare_quicker_plan,
 };
 use shop_sql_sqlite::{
     catalog::ObjectKind,
-    connection::{TemporaryTable, TemporaryTableDefinition},
+    connection::{ColumnDeclaration, TemporaryTable, TemporaryTableDefinition},
     error::{Error, Result},
 };
-use shop_sql_syntax::{admission, tree::TableName};
+use shop_sql_syntax::{admission, possible_table_names, tree::TableName};
 
 use super::table_finder::TableFinder;
 
@@ -33,12 +33,12 @@ impl PlannableDatabase<'_> {
         as_written: &mut Statement,
         demand: Demand,
     ) -> Option<QuickerPlan<'a>> {
-        prepare_quicker_plan(self, sql, arguments, as_written, self.options(demand)?)
+        prepare_quicker_plan(self, sql, arguments, as_written, self.options(sql, demand))
     }
 
     /// Returns the steps of the quicker plan that a page of the query `sql` would get, if there is one.
     pub fn explain(&self, sql: &str, as_written: &mut Statement) -> Option<Vec<String>> {
-        explain_quicker_plan(self, sql, as_written, self.options(Demand::FirstRows)?)
+        explain_quicker_plan(self, sql, as_written, self.options(sql, Demand::FirstRows))
     }
 
     /// Fails if a plan has run SQLite out of memory, which ends the read transaction. Call this
@@ -47,14 +47,25 @@ impl PlannableDatabase<'_> {
         if self.0.agent.is_in_transaction() { Ok(()) } else { Err(Error::OutOfMemory) }
     }
 
-    /// Returns the options for a plan, or `None` under live hiding. There the work of a trial counts
-    /// withheld rows too, so the choice of a plan, and the last digits of a sum, could tell of them.
-    fn options(&self, demand: Demand) -> Option<PlanOptions> {
-        if self.0.agent.has_withheld_data_attached() {
-            return None;
-        }
+    /// Returns the options for the plan of the query `sql`.
+    fn options(&self, sql: &str, demand: Demand) -> PlanOptions {
         let max_bytes = self.0.agent.policy().limits.memory_bytes() / MEMORY_DIVISOR;
-        Some(PlanOptions { demand, max_bytes: max_bytes as usize, is_forced: false })
+        // The work of a trial would count withheld rows too, so the choice of a plan, and with it the
+        // last digits of a sum, could tell of them.
+        let choice =
+            if self.may_pass_withheld_data(sql) { Choice::ByShape } else { Choice::Measured };
+        PlanOptions { demand, max_bytes: max_bytes as usize, choice }
+    }
+
+    /// Returns whether SQLite may read withheld data while it runs the query `sql`, as under live hiding.
+    fn may_pass_withheld_data(&self, sql: &str) -> bool {
+        let agent = self.0.agent;
+        if !agent.has_withheld_data_attached() {
+            return false;
+        }
+        let names = possible_table_names(sql).into_iter().map(|table| table.name).collect();
+        !self.0.cross_database_tables.is_empty()
+            || !agent.tables_and_their_sources(names).iter().all(|name| agent.has_no_rules(name))
     }
 }
 
@@ -71,6 +82,10 @@ impl VisibleDatabase for PlannableDatabase<'_> {
         let facts = self.0.find(name)?;
         let is_known = facts.table.kind == ObjectKind::Table || facts.relation.view_query.is_some();
         is_known.then(|| Rc::clone(&facts.relation))
+    }
+
+    fn declaration_of_first_result(&self, statement: &Statement) -> Option<ColumnDeclaration> {
+        self.0.agent.declaration_of_first_result(statement)
     }
 
     fn add_temporary_table(

@@ -15,6 +15,8 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::names::quote_name;
 
+use shop_sql_sqlite::connection::ColumnDeclaration;
+
 use super::{
     condition::{ConditionForm, ConditionOperator, OfferedCondition},
     join_index::JoinIndex,
@@ -171,6 +173,23 @@ impl FilteringTable {
             columns.join(", "),
             key_names.join(", ")
         )
+    }
+
+    /// The declared type and the collation of a column, if this is the filtering table `table_name`.
+    pub(crate) fn column_declaration(
+        &self,
+        table_name: &str,
+        column_name: &str,
+    ) -> Option<ColumnDeclaration> {
+        if table_name != reserved_name_for(&self.visible_table.name) {
+            return None;
+        }
+        let mut columns = self.visible_table.columns.iter();
+        let column = columns.find(|column| column.declaration.name == column_name)?;
+        Some(ColumnDeclaration {
+            declared_type: type_for_declaration(&column.affinity_type).to_string(),
+            collation: column.collation.trim_matches('"').to_owned(),
+        })
     }
 
     /// Whether `condition` certainly means what SQLite says. It may not if it could come from an

@@ -5,7 +5,9 @@ use shop_sql_messages::failure::{CallFailure, FailureCode};
 use shop_sql_rules::plan::{VisibleTable, refuse_reserved_names, reserved_name_for};
 use shop_sql_sqlite::{
     catalog::TableColumn,
-    connection::{SqlAuthor, TemporaryTable, TemporaryTableDefinition, require_read_only},
+    connection::{
+        ColumnDeclaration, SqlAuthor, TemporaryTable, TemporaryTableDefinition, require_read_only,
+    },
     error::{Error, Result, SqliteMessage, denied_by_policy},
 };
 use shop_sql_syntax::{admission, admission::AdmittedQuery, names::quote_name, token::tokens};
@@ -45,6 +47,18 @@ impl AgentVisibleDatabase {
     pub fn compile_for_tool(&self, sql: &str) -> Result<Statement<'_>> {
         let query = admission::admit_with_placeholders(sql)?;
         Ok(self.compile(&query)??)
+    }
+
+    /// The declaration of the table's column that a statement's first result passes on unchanged.
+    pub fn declaration_of_first_result(&self, statement: &Statement) -> Option<ColumnDeclaration> {
+        let origin = statement.columns_with_metadata().next()?;
+        if let Enforcement::Live(filtering_tables) = &self.enforcement
+            && let Some(declaration) =
+                filtering_tables.column_declaration(origin.table_name()?, origin.origin_name()?)
+        {
+            return Some(declaration);
+        }
+        ColumnDeclaration::of_first_result(statement)
     }
 
     /// Shows rows from memory to SQL as a table, until the returned guard is dropped.

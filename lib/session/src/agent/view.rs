@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use shop_sql_config::Policy;
+use shop_sql_config::{Policy, get_ignoring_case};
 use shop_sql_live::FilteringTables;
 use shop_sql_messages::replies::{DescribedIndex, SchemaForeignKey};
 use shop_sql_rules::{
@@ -128,6 +128,13 @@ impl AgentVisibleDatabase {
         let stored = self.planned.catalog.find(&table.name);
         let is_stored_as_table = stored.is_some_and(|stored| stored.kind == ObjectKind::Table);
         is_stored_as_table || self.planned.plan.restriction(&table.name).is_some()
+    }
+
+    /// Whether `name` is a stored table or view that the policy shows whole.
+    pub fn has_no_rules(&self, name: &str) -> bool {
+        let is_policy_view = get_ignoring_case(&self.policy().views, name).is_some();
+        let is_stored = self.planned.catalog.find(name).is_some();
+        is_stored && !is_policy_view && self.planned.plan.restriction(name).is_none()
     }
 
     /// Whether the connection reads a sealed copy, and not the database's own file.

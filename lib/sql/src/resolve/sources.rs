@@ -271,7 +271,12 @@ impl<'b> NameResolver<'_, 'b> {
         let query = self.resolve_select(clause.select, scope, role);
         self.open_with_clauses.pop();
         let source = self.source_for_query(query?);
-        Ok(RowSource { columns: listed_names.or(source.columns), ..source })
+        let is_materialized = match clause.materialized {
+            ast::Materialized::Yes => Some(true),
+            ast::Materialized::No => Some(false),
+            ast::Materialized::Any => None,
+        };
+        Ok(RowSource { columns: listed_names.or(source.columns), is_materialized, ..source })
     }
 
     /// Adds a view's query to the tree. Returns `None`, and leaves the view unexpanded, if the

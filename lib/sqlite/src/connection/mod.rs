@@ -11,6 +11,7 @@
 
 mod authorizer;
 mod binding;
+mod column_declaration;
 mod joining;
 mod library;
 mod opening;
@@ -23,6 +24,7 @@ mod temporary_table;
 mod unreadable;
 mod values;
 
+pub use self::column_declaration::ColumnDeclaration;
 pub use authorizer::{CurrentAuthor, SqlAuthor};
 pub use binding::bind_named_arguments;
 pub use library::initialize_sqlite;
@@ -31,7 +33,9 @@ pub use resuming::{ParsedSchema, PausedConnection, ResumedConnection};
 pub use row_collector::{ROW_COLLECTOR, RowSink, register_row_collector, with_row_sink};
 pub use rows::{decode_values, encode_row, encode_value};
 pub use stand_in_schema::{SchemaRow, StandInSchema, UNKNOWN_ORDER_COLLATION};
-pub use temporary_table::{TemporaryRows, TemporaryTable, TemporaryTableDefinition};
+pub use temporary_table::{
+    TemporaryRows, TemporaryTable, TemporaryTableDefinition, argument_column,
+};
 pub use unreadable::unreadable_table_sql;
 pub use values::{CodeResult, RawValue, RuleStatement, check_result_code};
 

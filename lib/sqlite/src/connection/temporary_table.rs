@@ -26,9 +26,10 @@ const ESTIMATED_ROWS: i64 = 100;
 /// The rows of a temporary table, each of which has a number.
 pub trait TemporaryRows: Send + Sync + RefUnwindSafe {
     /// Adds to `rows` the numbers of the rows that the table gives for these arguments, in order.
-    fn select_rows(&self, arguments: &[ValueRef], rows: &mut Vec<u32>);
-    /// Returns the value in one column of a row.
-    fn value(&self, row: u32, column: usize) -> ValueRef<'_>;
+    /// There are no arguments if the query has passed none. Returns `None` to make the query fail.
+    fn select_rows(&self, arguments: &[ValueRef], rows: &mut Vec<u32>) -> Option<()>;
+    /// Passes the value in one column of a row to `take`.
+    fn read_value(&self, row: u32, column: usize, take: &mut dyn FnMut(ValueRef));
 }
 
 /// What a temporary table consists of.
@@ -38,10 +39,16 @@ pub struct TemporaryTableDefinition {
     pub name: String,
     /// The definition of each column, as in `CREATE TABLE`.
     pub columns: Vec<String>,
-    /// How many arguments SQL must pass, as it does to a table-valued function.
+    /// How many arguments the table takes. SQL passes all of them or none: as it does to a
+    /// table-valued function, or by `=` conditions on the columns that `argument_column` names.
     pub argument_count: usize,
     /// The table's rows.
     pub rows: Arc<dyn TemporaryRows>,
+}
+
+/// Returns the name of the hidden column that takes a temporary table's argument with this number.
+pub fn argument_column(number: usize) -> String {
+    format!("shop_sql_argument_{number}")
 }
 
 /// The guard of a temporary table. Dropping it removes the table from its connection.
@@ -103,15 +110,19 @@ unsafe impl VTab for MemoryTable {
         let definition = definition.ok_or(Error::InvalidQuery)?.clone();
         let mut columns = definition.columns.clone();
         for number in 0..definition.argument_count {
-            columns.push(format!("argument{number} HIDDEN"));
+            columns.push(format!("{} HIDDEN", argument_column(number)));
         }
         let statement = CString::new(format!("CREATE TABLE x ({})", columns.join(", ")))?;
         Ok((statement.into(), Self { base: ffi::sqlite3_vtab::default(), definition }))
     }
 
     fn best_index(&self, info: &mut IndexInfo) -> Result<bool> {
-        for number in 0..self.definition.argument_count {
-            let column = (self.definition.columns.len() + number) as c_int;
+        let first_argument = self.definition.columns.len();
+        let has_arguments =
+            info.constraints().any(|constraint| constraint.column() >= first_argument as c_int);
+        let passed_arguments = if has_arguments { self.definition.argument_count } else { 0 };
+        for number in 0..passed_arguments {
+            let column = (first_argument + number) as c_int;
             let position = info.constraints().position(|constraint| {
                 constraint.column() == column
                     && constraint.is_usable()
@@ -155,8 +166,8 @@ unsafe impl VTabCursor for MemoryCursor<'_> {
         let arguments: Vec<ValueRef> = given.iter().collect();
         self.selected_rows.clear();
         self.position = 0;
-        self.definition.rows.select_rows(&arguments, &mut self.selected_rows);
-        Ok(())
+        let selected = self.definition.rows.select_rows(&arguments, &mut self.selected_rows);
+        selected.ok_or(Error::InvalidQuery)
     }
 
     fn next(&mut self) -> Result<()> {
@@ -170,14 +181,19 @@ unsafe impl VTabCursor for MemoryCursor<'_> {
 
     fn column(&self, result: &mut Context, column: c_int) -> Result<()> {
         let column = column as usize;
+        // SQLite reads an argument's column only to test a condition that `best_index` was not given.
         if column >= self.definition.columns.len() {
-            return Ok(());
+            return Err(Error::InvalidQuery);
         }
-        let value = self.definition.rows.value(self.selected_rows[self.position], column);
-        result.set_result(value)
+        let mut outcome = Ok(());
+        let row = self.selected_rows[self.position];
+        self.definition
+            .rows
+            .read_value(row, column, &mut |value| outcome = result.set_result(value));
+        outcome
     }
 
     fn rowid(&self) -> Result<i64> {
-        Ok(self.position as i64)
+        Ok(self.selected_rows[self.position].into())
     }
 }

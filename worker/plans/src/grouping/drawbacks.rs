@@ -21,9 +21,11 @@ const MIN_BYTES_PER_GROUP: f64 = 120.0;
 pub fn reads_costly_shared_query(draft: &Draft, query: &ResolvedQuery) -> bool {
     let read_queries =
         draft.tree.sources[query.sources.clone()].iter().filter_map(|source| source.query);
-    read_queries.filter(|read| draft.shared_queries.contains(read)).any(|shared| {
+    let is_shared =
+        |read: &QueryId| draft.with_clauses.get(read).is_some_and(|with| with.is_shared);
+    read_queries.filter(is_shared).any(|shared| {
         let mut joins = draft.tree.queries[shared].arms.iter().flat_map(|arm| &arm.from);
-        joins.any(|join| !draft.group_columns.contains_key(&join.source))
+        joins.any(|join| !draft.temporary_columns.contains_key(&join.source))
     })
 }
 
@@ -60,7 +62,7 @@ pub fn is_filtered_by_key(draft: &Draft, query_id: QueryId, arm: &SelectArm) -> 
     if having.any(|condition| !has_aggregate(condition)) {
         return true;
     }
-    if draft.shared_queries.contains(&query_id) {
+    if draft.with_clauses.contains_key(&query_id) {
         return false;
     }
     let outer_queries: &[ResolvedQuery] = &draft.tree.queries[query_id + 1..];

@@ -9,11 +9,11 @@ use std::cmp::Ordering;
 use rusqlite::types::ValueRef;
 use shop_sql_sqlite::connection::{RawValue, RowSink, TemporaryRows};
 
-use super::{key_set::KeySet, sort_key::append_sort_key, stored_value::StoredValue, sum::Sum};
-use crate::draft::Collation;
-
-/// About how much memory a key takes in a `KeySet` and while it is sorted, beside its own bytes.
-const KEY_OVERHEAD_BYTES: usize = 72;
+use super::{sort_key::append_sort_key, stored_value::StoredValue, sum::Sum};
+use crate::{
+    draft::Collation,
+    key_set::{KEY_OVERHEAD_BYTES, KeySet},
+};
 
 /// What is kept for each group. An `argument` is a position among the row collector's arguments.
 #[derive(Clone, Default)]
@@ -28,6 +28,8 @@ pub struct GroupLayout {
     pub extremes: Vec<Extreme>,
     /// The columns of the table of groups.
     pub outputs: Vec<Output>,
+    /// Whether the groups come in the order of their first rows, and not in that of their keys.
+    pub keeps_order_of_first_rows: bool,
 }
 
 /// One term of `GROUP BY`.
@@ -90,7 +92,7 @@ pub struct Groups {
     sums: Vec<Sum>,
     counts: Vec<i64>,
     extremes: Vec<ExtremeSoFar>,
-    /// The groups' numbers in the order of their keys, once all rows have come.
+    /// The groups' numbers in their final order, once all rows have come.
     order: Vec<u32>,
     /// A buffer for the sort key that is being made.
     sort_key: Vec<u8>,
@@ -296,9 +298,15 @@ impl Groups {
         }
         self.distinct_values = KeySet::default();
         self.order = std::mem::take(&mut self.group_keys).into_numbers_in_key_order();
+        if self.layout.keeps_order_of_first_rows {
+            self.order.sort_unstable();
+        }
         // Without `GROUP BY`, even no rows make one group.
         if self.order.is_empty() && self.layout.keys.is_empty() {
-            self.bare_values.resize(self.layout.bare_columns.len(), StoredValue::Null);
+            // A bare column is then NULL, unless SQLite computes it from a merged subquery's NULLs.
+            if !self.layout.bare_columns.is_empty() {
+                return None;
+            }
             self.add_empty_aggregates();
             self.order.push(0);
         }
@@ -307,14 +315,15 @@ impl Groups {
 }
 
 impl TemporaryRows for Groups {
-    fn select_rows(&self, _: &[ValueRef], rows: &mut Vec<u32>) {
+    fn select_rows(&self, _: &[ValueRef], rows: &mut Vec<u32>) -> Option<()> {
         rows.extend_from_slice(&self.order);
+        Some(())
     }
 
-    fn value(&self, group: u32, column: usize) -> ValueRef<'_> {
+    fn read_value(&self, group: u32, column: usize, take: &mut dyn FnMut(ValueRef)) {
         let (group, layout) = (group as usize, &self.layout);
         let sum = |position: usize| &self.sums[group * layout.sums.len() + position];
-        match layout.outputs[column] {
+        take(match layout.outputs[column] {
             Output::Key(position) => self.key_values[group * layout.keys.len() + position].as_ref(),
             Output::BareColumn(position) => {
                 self.bare_values[group * layout.bare_columns.len() + position].as_ref()
@@ -328,6 +337,6 @@ impl TemporaryRows for Groups {
             Output::Extreme(position) => {
                 self.extremes[group * layout.extremes.len() + position].value.as_ref()
             }
-        }
+        });
     }
 }

@@ -4,7 +4,7 @@ use shop_sql_syntax::tree::{Expr, QueryId, ResolvedQuery, SelectArm};
 
 use super::splitting::SplitSelect;
 use crate::{
-    comparison::comparison_of, draft::Draft, editing::has_window, failure::operation_can_fail,
+    comparison::comparison_of, draft::Draft, editing::has_window, failure::is_failing_call,
     planner::Planner,
 };
 
@@ -23,10 +23,6 @@ pub fn could_hide_error(draft: &Draft, query_id: QueryId, split: &SplitSelect) -
 pub fn has_failing_condition(queries: &[ResolvedQuery]) -> bool {
     let arms = queries.iter().flat_map(|query| &query.arms);
     arms.flat_map(SelectArm::conditions).flat_map(Expr::subexpressions).any(is_failing_call)
-}
-
-fn is_failing_call(node: &Expr) -> bool {
-    node.subquery().is_none() && operation_can_fail(node)
 }
 
 /// Returns whether the arms of a compound query may differ in the affinity of a column. SQLite then

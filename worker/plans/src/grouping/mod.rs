@@ -4,9 +4,9 @@
 //! with the rows. The grouped `SELECT` then becomes a plain one over a table of those groups.
 
 mod drawbacks;
+mod duplicates;
 mod groups;
 mod hazards;
-mod key_set;
 mod sort_key;
 mod splitting;
 mod stored_value;
@@ -15,40 +15,40 @@ mod sum;
 use std::sync::Arc;
 
 use shop_sql_sqlite::connection::ROW_COLLECTOR;
-use shop_sql_syntax::tree::{Expr, ExprKind, QueryId, QueryRole, RowSource, SelectArm};
+use shop_sql_syntax::tree::{Expr, ExprKind, QueryId, QueryRole, SelectArm};
 
 use self::{
     drawbacks::{has_too_many_groups, is_filtered_by_key, reads_costly_shared_query},
+    duplicates::{grouped_by_results, hashing_duplicates_pays},
     groups::Groups,
     hazards::{could_hide_error, has_failing_condition, mixes_affinities},
     splitting::{SplitSelect, split_select},
 };
 use crate::{
-    draft::{Draft, result_name},
+    draft::{Draft, TemporaryColumn},
     editing::has_window,
     join_order::{cheaper_rows_sql, rows_sql_as_written},
-    planner::{Demand, Planner},
-    steps::{Loop, alias_of},
+    planner::{Choice, Demand, Planner},
+    private_index::{IndexDesign, design_hash_joins, rows_sql_with_hash_joins},
+    steps::Plan,
 };
 
-/// Groups by hashing in each `SELECT` of the draft where that is safe and pays, the innermost first.
-pub fn group_by_hashing(planner: &mut Planner) {
-    let Some(whole_plan) = planner.sqlite_plan_of_whole_draft() else { return };
-    for query in planner.draft.queries_in_use() {
-        // SQLite leaves out a subquery whose result nothing uses.
-        let mut sources = planner.draft.tree.queries[query].sources.clone();
-        if query != planner.draft.root_id()
-            && sources.all(|source| whole_plan.position_of(source).is_none())
-        {
-            continue;
-        }
-        for arm in 0..planner.draft.tree.queries[query].arms.len() {
-            // An arm that cannot be planned stays as it is.
-            let _ = group_arm_by_hashing(planner, query, arm);
-        }
+/// Groups by hashing in each `SELECT` of a query where that is safe and pays. `as_written` is SQLite's
+/// plan for the whole statement.
+pub fn group_by_hashing(planner: &mut Planner, query: QueryId, as_written: &Plan) {
+    // SQLite leaves out a subquery whose result nothing uses. Under live hiding, its plan does not say so.
+    let mut sources = planner.draft.tree.queries[query].sources.clone();
+    let is_unused = sources.all(|source| as_written.position_of(source).is_none());
+    if is_unused && query != planner.draft.root_id() && planner.options.choice != Choice::ByShape {
+        return;
+    }
+    for arm in 0..planner.draft.tree.queries[query].arms.len() {
+        // An arm that cannot be planned stays as it is.
+        let _ = group_arm_by_hashing(planner, query, arm);
     }
 }
 
+/// Collects one arm's groups, and makes the arm read them. Returns `None` if it stays as it is.
 fn group_arm_by_hashing(
     planner: &mut Planner,
     query_id: QueryId,
@@ -57,29 +57,42 @@ fn group_arm_by_hashing(
     let draft = &planner.draft;
     let query = &draft.tree.queries[query_id];
     let arm = &query.arms[arm_position];
-    if !arm.is_grouped() || draft.is_correlated(query_id) || reads_costly_shared_query(draft, query)
-    {
+    if draft.is_correlated(query_id) || reads_costly_shared_query(draft, query) {
         return None;
     }
-    let split = split_select(planner, query, arm)?;
+    let grouped_arm =
+        if arm.is_grouped() { arm.clone() } else { grouped_by_results(draft, query_id, arm)? };
+    let mut split = split_select(planner, query, &grouped_arm)?;
+    split.layout.keeps_order_of_first_rows = !arm.is_grouped();
     let is_subquery = query.role != QueryRole::Statement;
     if is_subquery
         && (could_hide_error(draft, query_id, &split) || mixes_affinities(planner, query))
     {
         return None;
     }
-    let rows_sql = choose_rows_sql(planner, query_id, arm, &split)?;
+    let reading = if arm.is_grouped() {
+        choose_how_rows_are_read(planner, query_id, arm_position, &split)?
+    } else {
+        RowReading::Sql(rows_sql_to_remove_duplicates(
+            planner,
+            query_id,
+            arm_position,
+            &grouped_arm,
+            &split,
+        )?)
+    };
+    let rows_sql = match reading {
+        RowReading::Sql(rows_sql) => rows_sql,
+        RowReading::HashJoins(designs) => rows_sql_with_hash_joins(planner, &designs),
+    };
+    let draft = &planner.draft;
     let statement = draft.statement_around(&collector_sql(draft, &split, &rows_sql));
 
     let mut groups = Groups::new(split.layout.clone(), planner.bytes_left);
     if planner.fills_tables {
         groups = planner.session.collect_rows(&statement, groups)?.finish()?;
     }
-    let mut columns = Vec::new();
-    for (position, column) in split.columns.iter().enumerate() {
-        let name = result_name(position);
-        columns.push(format!("{name} {} COLLATE {}", column.affinity, column.collation.name()));
-    }
+    let columns = split.columns.iter().map(TemporaryColumn::definition_sql).collect();
     let bytes = groups.bytes;
     let table = planner.add_table(columns, 0, Arc::new(groups), bytes)?;
     planner.explain_filling(format!("GROUP BY HASHING INTO {table}"), &statement);
@@ -94,27 +107,62 @@ fn collector_sql(draft: &Draft, split: &SplitSelect, rows_sql: &str) -> String {
     format!("SELECT {ROW_COLLECTOR}({}){rows_sql}", arguments.join(", "))
 }
 
-/// Returns the `FROM` and `WHERE` clauses that the rows are best collected with. Returns `None` if
-/// SQLite does as well with the arm as it is written.
-fn choose_rows_sql(
+/// Returns SQLite's plan for one arm as it now stands.
+fn sqlite_plan_of_arm(planner: &Planner, query_id: QueryId, arm_position: usize) -> Option<Plan> {
+    let (query, printer) = (&planner.draft.tree.queries[query_id], planner.draft.printer());
+    match &query.arms[..] {
+        [_] => planner.sqlite_plan(&printer.query_sql(query)),
+        arms => planner.sqlite_plan(&printer.select_arm(&arms[arm_position])),
+    }
+}
+
+/// Returns the `FROM` and `WHERE` clauses of an arm whose duplicates are best removed by hashing.
+/// `grouped_arm` is that arm, grouped by its results.
+fn rows_sql_to_remove_duplicates(
     planner: &Planner,
     query_id: QueryId,
-    arm: &SelectArm,
+    arm_position: usize,
+    grouped_arm: &SelectArm,
     split: &SplitSelect,
 ) -> Option<String> {
+    let as_written = sqlite_plan_of_arm(planner, query_id, arm_position)?;
+    let pays = planner.is_forced()
+        || hashing_duplicates_pays(planner, query_id, grouped_arm, split, &as_written);
+    if !pays || has_failing_condition(&planner.draft.tree.queries[..=query_id]) {
+        return None;
+    }
+    // Other loops would give the rows in another order.
+    let rows_sql = rows_sql_as_written(&planner.draft, grouped_arm);
+    let collecting = planner.sqlite_plan(&collector_sql(&planner.draft, split, &rows_sql))?;
+    collecting.has_same_loops_as(&as_written).then_some(rows_sql)
+}
+
+/// How the rows of a grouped arm are read.
+enum RowReading {
+    /// By these `FROM` and `WHERE` clauses.
+    Sql(String),
+    /// By the arm's own clauses, with some of its tables read through these private indexes.
+    HashJoins(Vec<IndexDesign>),
+}
+
+/// Returns how an arm's rows are best collected, or `None` if SQLite does as well with the arm as it
+/// is written.
+fn choose_how_rows_are_read(
+    planner: &Planner,
+    query_id: QueryId,
+    arm_position: usize,
+    split: &SplitSelect,
+) -> Option<RowReading> {
     let draft = &planner.draft;
     let query = &draft.tree.queries[query_id];
-    let grouped_sql = match &query.arms[..] {
-        [_] => draft.printer().query_sql(query),
-        _ => draft.printer().select_arm(arm),
-    };
-    let mut as_written = planner.sqlite_plan(&grouped_sql)?;
+    let arm = &query.arms[arm_position];
+    let mut as_written = sqlite_plan_of_arm(planner, query_id, arm_position)?;
     // If a grouped `SELECT` calls a window function, SQLite does the grouping in a subquery that it
     // makes itself. The sort for `GROUP BY` is then a nested step of the plan, not an outermost one.
     if arm.results.iter().any(|result| has_window(&result.expr)) {
         as_written.sorts_to_aggregate = as_written.sorts_to_aggregate_anywhere;
     }
-    if !planner.options.is_forced {
+    if !planner.is_forced() {
         let gives_groups_one_by_one =
             !arm.groups.is_empty() && !as_written.sorts_to_aggregate && !as_written.sorts_result;
         let may_need_few_groups = !query.limit.is_empty()
@@ -136,23 +184,25 @@ fn choose_rows_sql(
     if let Some(rows_sql) =
         cheaper_rows_sql(planner, arm, &as_written, max_share_of_cost, &query_over)
     {
-        return Some(rows_sql);
+        return Some(RowReading::Sql(rows_sql));
     }
-    if !as_written.sorts_to_aggregate && !planner.options.is_forced {
+    let hash_joins = design_hash_joins(planner, query_id, arm_position, &as_written);
+    if !hash_joins.is_empty() {
+        return Some(RowReading::HashJoins(hash_joins));
+    }
+    if !as_written.sorts_to_aggregate && !planner.is_forced() {
         return None;
     }
     // Without the grouping SQLite may choose other loops, and so test a condition on other rows.
     let rows_sql = rows_sql_as_written(draft, arm);
     if has_failing_condition(&draft.tree.queries[..=query_id]) {
-        let loops = planner.sqlite_plan(&query_over(&rows_sql))?.loops;
-        let visits_every_row = |found: &Loop| found.key_columns.is_empty();
-        let is_one_scan =
-            loops.len() == 1 && loops.iter().chain(&as_written.loops).all(visits_every_row);
-        if loops != as_written.loops && !is_one_scan {
+        let collecting = planner.sqlite_plan(&query_over(&rows_sql))?;
+        let both_scan = collecting.is_one_scan() && as_written.is_one_scan();
+        if !both_scan && !collecting.has_same_loops_as(&as_written) {
             return None;
         }
     }
-    Some(rows_sql)
+    Some(RowReading::Sql(rows_sql))
 }
 
 /// Turns a grouped arm of the draft into a plain one that reads the table of its groups.
@@ -182,9 +232,5 @@ fn read_groups_in_place_of_rows(
     arm.having = None;
 
     let source = arm.from[0].source;
-    draft.tree.sources[source] = RowSource { name: alias_of(source), ..RowSource::default() };
-    draft.replaced_sources.retain(|(replaced, _)| *replaced != source);
-    draft.replaced_sources.push((source, table.into()));
-    draft.written_names[source] = table.into();
-    draft.group_columns.insert(source, split.columns);
+    draft.replace_by_temporary_table(source, table, split.columns);
 }

@@ -10,14 +10,11 @@ use shop_sql_syntax::tree::{
 use super::groups::{Count, Extreme, GroupKey, GroupLayout, Output};
 use crate::{
     comparison::{Comparison, comparison_of},
-    draft::{Collation, DeclaredColumn, result_name},
+    draft::{Collation, TemporaryColumn, result_name},
     editing::children_mut,
     planner::Planner,
     steps::alias_of,
 };
-
-/// How the result of an aggregate compares.
-const COMPUTED_VALUE: Comparison = Comparison { affinity: None, collation: None };
 
 /// A grouped `SELECT`, split in two.
 #[derive(Default)]
@@ -26,7 +23,7 @@ pub struct SplitSelect {
     pub arguments: Vec<Expr>,
     pub layout: GroupLayout,
     /// The definitions of the columns of the table of groups.
-    pub columns: Vec<DeclaredColumn>,
+    pub columns: Vec<TemporaryColumn>,
     /// The results, the `HAVING` condition and the terms of `ORDER BY`, over the table of groups.
     pub results: Vec<Expr>,
     pub having: Option<Expr>,
@@ -72,6 +69,7 @@ pub fn split_select(
     (!splitter.split.columns.is_empty()).then_some(splitter.split)
 }
 
+/// The state of one arm's splitting.
 struct Splitter<'a> {
     planner: &'a Planner<'a>,
     arm: &'a SelectArm,
@@ -127,7 +125,7 @@ impl Splitter<'_> {
             *expr = self.column_in_place_of(expr, Output::BareColumn(position))?;
         } else if expr.is_aggregate() {
             let output = self.add_aggregate(expr)?;
-            *expr = self.column_of_groups(output, COMPUTED_VALUE);
+            *expr = self.column_of_groups(output, Comparison::COMPUTED_VALUE);
         } else {
             for child in children_mut(expr) {
                 self.replace_grouped_values(child)?;
@@ -199,10 +197,8 @@ impl Splitter<'_> {
     fn column_of_groups(&mut self, output: Output, comparison: Comparison) -> Expr {
         let position = position_or_push(&mut self.split.layout.outputs, output);
         if position == self.split.columns.len() {
-            self.split.columns.push(DeclaredColumn {
-                affinity: comparison.affinity.unwrap_or("BLOB"),
-                collation: comparison.collation.unwrap_or(Collation::Binary),
-            });
+            let declared = comparison.as_declared_column();
+            self.split.columns.push(TemporaryColumn { name: result_name(position), declared });
         }
         let source = self.groups_source;
         let written =

@@ -24,6 +24,8 @@ const INDEX_ENTRY: f64 = 30.0;
 const NEARBY_LOOK_UP: f64 = 100.0;
 /// The cost of each row of a table when SQLite builds an automatic index on it.
 const AUTOMATIC_INDEX_ROW: f64 = 200.0;
+/// The share of the rows that a condition is taken to keep if no sampled row meets it.
+const MIN_SHARE_KEPT: f64 = 0.0015;
 
 /// Returns the cost of a look-up at any place in a table of this many rows. It grows as the table
 /// outgrows the processor's caches.
@@ -97,7 +99,8 @@ impl JoinedTables<'_> {
         let own = conditions.into_iter().filter(|condition| reads_only(condition, source));
         let Some(all) = join_with("AND", own.cloned()) else { return Some(1.0) };
         let condition_sql = self.planner.draft.printer().operand(&all);
-        self.tables[&source].0.share_meeting(&alias_of(source), &condition_sql)
+        let share = self.tables[&source].0.share_meeting(&alias_of(source), &condition_sql)?;
+        Some(share.max(MIN_SHARE_KEPT))
     }
 
     /// Returns whether a loop finds its rows by a value from another table.

@@ -57,7 +57,7 @@ pub fn cheaper_rows_sql(
     let tables = joined_tables(planner, arm)?;
     let mut conditions: Vec<Expr> = arm.conditions().cloned().collect();
     let mut lowest_cost = f64::INFINITY;
-    if !planner.options.is_forced {
+    if !planner.is_forced() {
         let cost_as_written =
             tables.cost_of(as_written, &conditions).filter(|cost| *cost >= MIN_COST)?;
         lowest_cost = cost_as_written * max_share_of_cost;
@@ -68,11 +68,11 @@ pub fn cheaper_rows_sql(
     let listed: Vec<String> =
         arm.from.iter().map(|join| printer.aliased_source_sql(join.source)).collect();
     let mut candidates = Vec::new();
-    if !planner.options.is_forced {
+    if !planner.is_forced() {
         candidates.push(listed.join(", "));
     }
     for (&first, (_, rows)) in &tables.tables {
-        if *rows < MIN_SCANNED_ROWS && !planner.options.is_forced {
+        if *rows < MIN_SCANNED_ROWS && !planner.is_forced() {
             continue;
         }
         let mut joins = format!("{} NOT INDEXED", printer.aliased_source_sql(first));
@@ -103,7 +103,7 @@ fn only_subquery_of<'a>(draft: &'a Draft, arm: &SelectArm) -> Option<&'a SelectA
     let has_window = draft.tree.expressions(query).any(has_window);
     let depends_on_order =
         has_window || inner.is_distinct || inner.is_grouped() || !query.limit.is_empty();
-    (!depends_on_order && !draft.shared_queries.contains(&query_id)).then_some(inner)
+    (!depends_on_order && !draft.with_clauses.contains_key(&query_id)).then_some(inner)
 }
 
 /// Returns the tables of an arm that is an inner join of stored tables, and whose conditions can be

@@ -1,120 +1,199 @@
-//! A hash table from the values of some columns to the rowids of the rows that may have them.
-//!
-//! It finds every row that is equal under any built-in collation, and may find others. The query
-//! keeps its own condition, so SQLite decides which of those rows really match.
+//! A hash table from the values of some keys to the rows that may have them.
 
 use std::hash::{BuildHasher, Hasher};
 
 use rusqlite::types::ValueRef;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use shop_sql_sqlite::connection::{RawValue, RowSink, TemporaryRows};
 
-/// The number of an entry that does not exist.
-const NO_ENTRY: u32 = u32::MAX;
-/// The most memory that an index takes for each row.
-pub const BYTES_PER_ROW: usize = size_of::<Entry>() + 2 * size_of::<u32>();
+use crate::row_store::RowStore;
 
-/// An index on one table. It takes rows of a rowid and then the indexed values. It is looked up with
-/// two spellings of each value, and finds the rows that have either.
+/// About how much memory an index takes for each row, beside the row's values.
+pub const BYTES_PER_ENTRY: usize = size_of::<Entry>() + 2;
+/// About how many entries share a bucket.
+const ENTRIES_PER_BUCKET: usize = 4;
+
+/// An index. It is filled with rows that have the keys' values, then the columns to keep, and then
+/// any other values, which it ignores.
 pub struct PrivateIndex {
+    /// For each key, whether NULL matches NULL, as it does under `IS`.
+    null_matches: Vec<bool>,
+    column_count: usize,
+    /// The only hashes that will be looked up, if they are known. No other row is kept.
+    wanted_hashes: Option<FxHashSet<u32>>,
+    rows: RowStore,
+    /// One entry for each row. Once all rows have come, they are sorted.
     entries: Vec<Entry>,
-    /// The number of the first entry of each bucket.
-    buckets: Vec<u32>,
-    max_entries: usize,
+    /// For each range of hashes, where its entries start. One more number is where the last ones end.
+    bucket_starts: Vec<u32>,
+    max_bytes: usize,
 }
 
-struct Entry {
-    rowid: i64,
-    hash: u32,
-    /// The number of the next entry of the same bucket.
-    next: u32,
+/// The hash of a row's keys in the high half, and the row's position in the low half. Sorting entries
+/// therefore keeps the rows with one hash in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry(u64);
+
+impl Entry {
+    fn hash(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn row(self) -> u32 {
+        self.0 as u32
+    }
 }
 
 impl PrivateIndex {
-    pub fn new(max_bytes: usize) -> Self {
-        let max_entries = (max_bytes / BYTES_PER_ROW).min(NO_ENTRY as usize);
-        Self { entries: Vec::new(), buckets: vec![NO_ENTRY], max_entries }
+    /// Makes an empty index that will refuse to grow beyond `max_bytes`.
+    pub fn new(
+        null_matches: Vec<bool>,
+        column_count: usize,
+        wanted: Option<WantedHashes>,
+        max_bytes: usize,
+    ) -> Self {
+        Self {
+            null_matches,
+            column_count,
+            wanted_hashes: wanted.map(|wanted| wanted.hashes),
+            rows: RowStore::default(),
+            entries: Vec::new(),
+            bucket_starts: vec![0, 0],
+            max_bytes,
+        }
     }
 
-    /// Links the entries into their buckets, after the last row.
+    /// Sorts the entries into their buckets, after the last row.
     pub fn finish(mut self) -> Self {
+        self.rows.bytes.shrink_to_fit();
         self.entries.shrink_to_fit();
-        self.buckets = vec![NO_ENTRY; self.entries.len().next_power_of_two()];
-        let mask = self.buckets.len() - 1;
-        for (number, entry) in self.entries.iter_mut().enumerate().rev() {
-            let bucket = &mut self.buckets[entry.hash as usize & mask];
-            entry.next = std::mem::replace(bucket, number as u32);
+        self.entries.sort_unstable();
+        self.bucket_starts = vec![0; self.entries.len() / ENTRIES_PER_BUCKET + 2];
+        for entry in &self.entries {
+            let bucket = self.bucket_of(entry.hash());
+            self.bucket_starts[bucket + 1] += 1;
+        }
+        for bucket in 1..self.bucket_starts.len() {
+            self.bucket_starts[bucket] += self.bucket_starts[bucket - 1];
         }
         self
     }
 
+    /// Returns the number of a hash's bucket, which grows with the hash.
+    fn bucket_of(&self, hash: u32) -> usize {
+        let bucket_count = self.bucket_starts.len() as u64 - 1;
+        ((u64::from(hash) * bucket_count) >> 32) as usize
+    }
+
+    /// Returns about how much memory the index takes.
     pub fn bytes(&self) -> usize {
-        self.entries.len() * BYTES_PER_ROW
+        self.rows.bytes.len() + self.entries.len() * BYTES_PER_ENTRY
+    }
+
+    fn is_wanted(&self, hash: u32) -> bool {
+        self.wanted_hashes.as_ref().is_none_or(|wanted| wanted.contains(&hash))
     }
 }
 
 impl RowSink for PrivateIndex {
-    fn take_row(&mut self, row: &[RawValue]) -> Option<()> {
-        let mut hash = 0;
-        for value in &row[1..] {
-            match value.read().ok()? {
-                ValueRef::Null => return Some(()),
-                value => hash = hash_after(hash, value),
-            }
+    fn take_row(&mut self, values: &[RawValue]) -> Option<()> {
+        let (keys, columns) = values.split_at(self.null_matches.len());
+        let hash = hash_of_raw_values(keys)?;
+        if !self.is_wanted(hash) {
+            return Some(());
         }
-        let rowid = row[0].read().ok()?.as_i64().ok()?;
-        self.entries.push(Entry { rowid, hash, next: NO_ENTRY });
-        (self.entries.len() < self.max_entries).then_some(())
+        self.entries.push(Entry(u64::from(hash) << 32 | u64::from(self.rows.next_position()?)));
+        for value in &columns[..self.column_count] {
+            // A copy would lose the mark that a value is JSON.
+            if value.has_subtype() {
+                return None;
+            }
+            self.rows.push(value.read().ok()?);
+        }
+        (self.bytes() <= self.max_bytes).then_some(())
     }
 }
 
 impl TemporaryRows for PrivateIndex {
-    fn select_rows(&self, arguments: &[ValueRef], rows: &mut Vec<u32>) {
-        if arguments.contains(&ValueRef::Null) {
-            return;
+    /// Without arguments the index gives every row, which a `RIGHT JOIN` needs. It fails if it is
+    /// asked for rows that it has not kept.
+    fn select_rows(&self, arguments: &[ValueRef], rows: &mut Vec<u32>) -> Option<()> {
+        if arguments.is_empty() {
+            rows.extend(self.entries.iter().map(|entry| entry.row()));
+            rows.sort_unstable();
+            return self.wanted_hashes.is_none().then_some(());
         }
-        let mut hashes = vec![0];
-        for spellings in arguments.chunks(2) {
-            hashes = hashes
-                .iter()
-                .flat_map(|&hash| spellings.iter().map(move |&value| hash_after(hash, value)))
-                .collect();
-            hashes.dedup();
-        }
-        for hash in hashes {
-            let mut number = self.buckets[hash as usize & (self.buckets.len() - 1)];
-            while number != NO_ENTRY {
-                let entry = &self.entries[number as usize];
-                if entry.hash == hash {
-                    rows.push(number);
-                }
-                number = entry.next;
+        let mut hash = 0;
+        for (&value, &null_matches) in arguments.iter().zip(&self.null_matches) {
+            if value == ValueRef::Null && !null_matches {
+                return Some(());
             }
+            hash = hash_after(hash, value);
         }
+        let bucket = self.bucket_of(hash);
+        let range = self.bucket_starts[bucket] as usize..self.bucket_starts[bucket + 1] as usize;
+        // A bucket is long if one of its hashes is common, so the wanted entries are searched for.
+        let in_bucket = &self.entries[range];
+        let first = in_bucket.partition_point(|entry| entry.hash() < hash);
+        let found = in_bucket[first..].iter().take_while(|entry| entry.hash() == hash);
+        rows.extend(found.map(|entry| entry.row()));
+        self.is_wanted(hash).then_some(())
     }
 
-    fn value(&self, entry: u32, _: usize) -> ValueRef<'_> {
-        ValueRef::Integer(self.entries[entry as usize].rowid)
+    fn read_value(&self, row: u32, column: usize, take: &mut dyn FnMut(ValueRef)) {
+        take(self.rows.value(row, column));
     }
+}
+
+/// The hashes that will be looked up in an index. It is filled with rows of the keys' outer values.
+#[derive(Default)]
+pub struct WantedHashes {
+    hashes: FxHashSet<u32>,
+}
+
+impl RowSink for WantedHashes {
+    fn take_row(&mut self, values: &[RawValue]) -> Option<()> {
+        self.hashes.insert(hash_of_raw_values(values)?);
+        Some(())
+    }
+}
+
+fn hash_of_raw_values(values: &[RawValue]) -> Option<u32> {
+    let mut hash = 0;
+    for value in values {
+        hash = hash_after(hash, value.read().ok()?);
+    }
+    Some(hash)
 }
 
 /// Returns the hash of `value` after the values that had the hash `earlier`. It leaves out all that
 /// some comparison ignores: a number's type, letter case, final spaces, and what follows a NUL.
+#[inline]
 fn hash_after(earlier: u32, value: ValueRef) -> u32 {
     let mut hasher = FxBuildHasher.build_hasher();
     hasher.write_u32(earlier);
     match value {
         ValueRef::Null => {}
         ValueRef::Integer(integer) => hasher.write(&(integer as f64).to_le_bytes()),
+        // A text column compares infinity by its text, and that text does not look like a number.
+        ValueRef::Real(f64::INFINITY) => hash_text(&mut hasher, b"Inf"),
+        ValueRef::Real(f64::NEG_INFINITY) => hash_text(&mut hasher, b"-Inf"),
         // Adding zero turns -0.0 into 0.0.
         ValueRef::Real(real) => hasher.write(&(real + 0.0).to_le_bytes()),
         ValueRef::Blob(bytes) => hasher.write(bytes),
-        ValueRef::Text(text) => {
-            let before_nul = text.split(|&byte| byte == 0).next().unwrap_or_default();
-            for byte in before_nul.trim_ascii_end() {
-                hasher.write_u8(byte.to_ascii_lowercase());
-            }
-        }
+        ValueRef::Text(text) => hash_text(&mut hasher, text),
     }
     hasher.finish() as u32
+}
+
+/// Hashes a text up to its first NUL, without its final spaces and its letter case.
+fn hash_text(hasher: &mut impl Hasher, text: &[u8]) {
+    let before_nul = text.split(|&byte| byte == 0).next().unwrap_or_default();
+    for chunk in before_nul.trim_ascii_end().chunks(32) {
+        let mut buffer = [0; 32];
+        let in_lower_case = &mut buffer[..chunk.len()];
+        in_lower_case.copy_from_slice(chunk);
+        in_lower_case.make_ascii_lowercase();
+        hasher.write(in_lower_case);
+    }
 }

@@ -1,6 +1,7 @@
 //! Which queries get a plan when none is forced, and which shapes never get one.
 
-use shop_sql_plans::{Demand, PlanOptions};
+use fastrand::Rng;
+use shop_sql_plans::{Choice, Demand, PlanOptions};
 
 use crate::plain::{FORCED, Plain, USUAL};
 
@@ -19,7 +20,14 @@ fn shop() -> Plain {
 fn a_plan_is_chosen_where_it_pays_and_only_there() {
     let shop = shop();
     let every_row = PlanOptions { demand: Demand::AllRows, ..USUAL };
+    let by_shape = PlanOptions { choice: Choice::ByShape, ..USUAL };
     for (sql, options, expected) in [
+        ("SELECT DISTINCT day FROM sales ORDER BY 1", USUAL, "HASHING"),
+        ("SELECT DISTINCT day FROM sales LIMIT 500", every_row, ""),
+        ("SELECT count(*) FROM homes WHERE id NOT IN (SELECT buyer FROM sales)", USUAL, "HASHING"),
+        ("SELECT count(*) FROM homes WHERE id NOT IN (SELECT id + 9 FROM sales)", USUAL, ""),
+        ("SELECT day, sum(price) FROM sales WHERE home = 5 GROUP BY 1", by_shape, "HASHING"),
+        ("SELECT home, sum(price) FROM sales GROUP BY 1 ORDER BY 2, 1", by_shape, ""),
         ("SELECT day, sum(price) FROM sales GROUP BY 1", USUAL, "HASHING"),
         ("SELECT count(DISTINCT buyer) FROM sales", USUAL, "HASHING"),
         ("SELECT home, sum(price) FROM sales GROUP BY 1 ORDER BY 2, 1", USUAL, "SCAN sales\n"),
@@ -72,6 +80,71 @@ fn a_plan_is_chosen_where_it_pays_and_only_there() {
 }
 
 #[test]
+fn no_usual_shape_scans_a_table_for_each_outer_row() {
+    let shop = Plain::with(
+        "CREATE TABLE sales (id INTEGER PRIMARY KEY, buyer INT, shop INT, time TEXT, price REAL, refunds INT);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 6000)
+        INSERT INTO sales SELECT i, i * 7919 % 1499, i % 3, datetime('2024-01-01', (i * 7) || ' minutes'),
+            i * 31 % 977 / 4.0, iif(i % 50 = 0, i - 7, NULL) FROM n;
+        CREATE TABLE buyers (id INT, email TEXT, partner INT, PRIMARY KEY (email)) WITHOUT ROWID;
+        INSERT INTO buyers SELECT id, 'B' || id, id * 3 FROM sales LIMIT 1500;
+        CREATE VIEW dear AS SELECT * FROM sales WHERE price > 50",
+    );
+    let (index, cache) = ("BUILD PRIVATE INDEX", "CACHE A CORRELATED SUBQUERY");
+    for (sql, expected) in [
+        ("SELECT count(*) FROM sales a WHERE price > (SELECT avg(price) FROM sales WHERE shop = a.shop)", cache),
+        ("SELECT count(*) FROM sales a WHERE id IN (SELECT id FROM sales WHERE shop = a.shop ORDER BY price, id LIMIT 3)", cache),
+        ("SELECT count(*) FROM sales a WHERE price = (SELECT max(price) FROM sales WHERE date(time) = date(a.time))", cache),
+        ("SELECT sum((SELECT count(*) FROM sales WHERE time < date(a.time))) FROM sales a", cache),
+        ("SELECT sum((SELECT count(*) FROM sales WHERE refunds = a.id)) FROM sales a", index),
+        ("SELECT sum((SELECT count(*) FROM dear WHERE buyer = b.id)) FROM buyers b", index),
+        ("SELECT sum((SELECT count(*) FROM buyers WHERE partner IS a.id)) FROM sales a", index),
+        ("SELECT count(*) FROM buyers a JOIN buyers b ON lower(a.email) = 'b' || (b.id + 1)", index),
+        ("SELECT count(*) FROM buyers b LEFT JOIN sales s ON s.buyer = b.id OR s.refunds = b.partner", index),
+        ("SELECT count(*) FROM buyers b FULL JOIN sales s ON s.buyer = b.partner", index),
+        (
+            "WITH spent AS (SELECT buyer, shop, sum(price) s FROM sales GROUP BY 1, 2)
+            SELECT count(*) FROM spent a WHERE s > (SELECT min(s) FROM spent WHERE buyer / 2 = a.buyer)",
+            index,
+        ),
+        (
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 900)
+            SELECT sum((SELECT count(*) FROM sales WHERE buyer = i)) FROM n",
+            index,
+        ),
+    ] {
+        let plan = shop.explain(sql, USUAL);
+        assert!(plan.contains(expected), "{sql}\n{plan}");
+        let (rows, instructions) = shop.by_plan_with_instructions(sql, USUAL).unwrap();
+        assert!(instructions < 2_000_000, "{instructions} instructions for {sql}\n{plan}");
+        assert_eq!(rows, shop.as_written(sql), "{sql}");
+    }
+}
+
+#[test]
+fn a_full_cache_still_gives_each_result() {
+    let plain = Plain::with(
+        "CREATE TABLE t (a, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)
+        INSERT INTO t SELECT i % 50, i FROM n",
+    );
+    let sql = "SELECT b IN (SELECT b FROM t WHERE a >= o.a ORDER BY a, b LIMIT 2) FROM t o";
+    let small = PlanOptions { max_bytes: 3000, ..FORCED };
+    assert_eq!(plain.by_plan(sql, small), Some(plain.as_written(sql)));
+}
+
+/// An index hashes a number and its text alike, which is sound only if the text has all the digits.
+#[test]
+fn sqlite_turns_a_real_into_text_without_loss() {
+    let plain = Plain::with("");
+    let mut random = Rng::with_seed(1);
+    let mut check = plain.db.prepare("SELECT CAST(CAST(?1 AS TEXT) AS REAL) = ?1").unwrap();
+    for real in (0..20_000).map(|_| f64::from_bits(random.u64(..))).filter(|real| real.is_finite())
+    {
+        assert!(check.query_row([real], |row| row.get::<_, bool>(0)).unwrap(), "{real:e}");
+    }
+}
+
+#[test]
 fn a_shape_that_is_not_known_to_be_safe_runs_as_written() {
     let plain = Plain::with("CREATE TABLE t (a, b); INSERT INTO t VALUES (1, 2), (1, 3), (2, 4)");
     assert!(plain.by_plan("SELECT a, sum(b) FROM t GROUP BY a", FORCED).is_some());
@@ -83,9 +156,26 @@ fn a_shape_that_is_not_known_to_be_safe_runs_as_written() {
         "SELECT a, sum(b) FROM t NOT INDEXED GROUP BY a",
         "SELECT a, count(*) FROM t FULL JOIN t u USING (a) GROUP BY a",
         "SELECT a FROM t GROUP BY a EXCEPT VALUES (1), (2)",
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT 2 FROM n) SELECT i FROM n GROUP BY i",
+        "SELECT a, count(*) FROM t WHERE likely(b) GROUP BY a",
     ] {
         assert!(plain.as_written(sql).is_ok() && plain.by_plan(sql, FORCED).is_none(), "{sql}");
+    }
+}
+
+#[test]
+fn a_rowid_leaves_the_collation_to_the_other_column() {
+    let plain = Plain::with(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT COLLATE NOCASE, b TEXT COLLATE RTRIM);
+        INSERT INTO t VALUES (1, 'x', '1 '), (2, 'X', '2')",
+    );
+    for sql in [
+        "SELECT id FROM t GROUP BY id UNION SELECT a FROM t",
+        "SELECT x.id, (SELECT count(*) FROM t WHERE CAST(id AS TEXT) = x.b) FROM t x",
+    ] {
+        assert!(
+            plain.by_plan(sql, FORCED).is_none_or(|rows| rows == plain.as_written(sql)),
+            "{sql}"
+        );
     }
 }
 

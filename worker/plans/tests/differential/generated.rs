@@ -30,6 +30,12 @@ fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
 }
 
+/// Returns whether plans keep the order in which SQLite reads these rows, though SQL leaves it open.
+/// SQLite may join the groups of the view `g` in another order once they are a table.
+fn keeps_order(rows_sql: &str) -> bool {
+    !rows_sql.contains(" g ")
+}
+
 pub fn database_script(random: &mut Rng) -> String {
     let mut script = String::new();
     for table in ["t", "u", "w"] {
@@ -137,15 +143,31 @@ impl Queries<'_> {
     }
 
     fn equality(&mut self, own: &str, others: &[&str]) -> String {
-        let form = self.pick(&["#", "#", "#", "#", "lower(#)", "substr(#, 1, 3)"]);
+        let form = self.pick(&[
+            "#",
+            "#",
+            "#",
+            "#",
+            "#",
+            "#",
+            "lower(#)",
+            "substr(#, 1, 3)",
+            "# + 0",
+            "CAST(# AS TEXT)",
+            "CAST(# AS NUMERIC)",
+            "# COLLATE RTRIM",
+            "ifnull(#, 1)",
+        ]);
         let (column, value) = (form.replace('#', &self.column(&[own])), self.value(others));
+        let operator = self.pick(&["=", "=", "=", "=", "IS"]);
         let equality = if self.random.bool() {
-            format!("{column} = {value}")
+            format!("{column} {operator} {value}")
         } else {
-            format!("{value} = {column}")
+            format!("{value} {operator} {column}")
         };
-        match self.random.u8(..6) {
+        match self.random.u8(..7) {
             0 => format!("{equality} AND {}", self.equality(own, others)),
+            3 if self.one_in(2) => format!("({equality} OR {})", self.equality(own, others)),
             1 => format!("{equality} AND {}", self.condition(&[own])),
             2 if self.one_in(2) => format!("{} AND {equality}", self.condition(&[own])),
             2 => format!("{equality} AND {own}.id < {}.id", others[0]),
@@ -168,22 +190,32 @@ impl Queries<'_> {
             "g",
             "(SELECT b AS a, a AS b, c, d, id FROM u WHERE id <> 3)",
             "(SELECT * FROM t UNION ALL SELECT * FROM t)",
+            "(SELECT a, 1 AS b, json_array(id) AS c, ifnull(d, 2) AS d, id FROM u)",
         ])
     }
 
-    /// Returns `FROM` and `WHERE` clauses, and the aliases of their sources.
-    fn rows(&mut self) -> (String, &'static [&'static str]) {
+    /// Returns a `FROM` clause, maybe with a `WHERE` clause, and the aliases of its sources.
+    fn rows(&mut self, has_filter: bool) -> (String, &'static [&'static str]) {
         let aliases = &["x", "y", "z"][..[1, 1, 1, 2, 2, 3][self.random.usize(..6)]];
         let mut sql = format!("FROM {} x", self.table());
         for position in 1..aliases.len() {
-            let join = self.pick(&["JOIN", "JOIN", "JOIN", "LEFT JOIN", "CROSS JOIN"]);
+            let join = self.pick(&[
+                "JOIN",
+                "JOIN",
+                "JOIN",
+                "LEFT JOIN",
+                "LEFT JOIN",
+                "CROSS JOIN",
+                "RIGHT JOIN",
+                "FULL JOIN",
+            ]);
             let (table, alias) = (self.table(), aliases[position]);
             sql += &format!(
                 " {join} {table} {alias} ON {}",
                 self.equality(alias, &aliases[..position])
             );
         }
-        if self.one_in(3) {
+        if has_filter {
             sql += &format!(" WHERE {}", self.condition(aliases));
         }
         (sql, aliases)
@@ -211,13 +243,16 @@ impl Queries<'_> {
 
     /// Returns a grouped query with the columns `p`, `q` and `r`, and no order.
     fn grouped(&mut self) -> String {
-        let (rows, aliases) = self.rows();
+        let has_filter = self.one_in(3);
+        let (rows, aliases) = self.rows(has_filter);
         let keys: Vec<String> =
             (0..[0, 1, 1, 1, 2, 2][self.random.usize(..6)]).map(|_| self.value(aliases)).collect();
         let aggregate = self.aggregate(aliases);
         let key = keys.first().cloned().unwrap_or_else(|| self.aggregate(aliases));
+        // SQLite may take a bare column from any row. Beside an index, it reads the other tables of a
+        // `RIGHT` or `FULL` join in another order now and then.
         let third = match self.random.u8(..12) {
-            0 => self.column(aliases),
+            0 if !rows.contains("RIGHT") && !rows.contains("FULL") => self.column(aliases),
             1 | 2 => self.test_of(&key),
             3 => self.test_of(&aggregate),
             4 => format!("rank() OVER (ORDER BY {key} DESC)"),
@@ -241,23 +276,123 @@ impl Queries<'_> {
         sql
     }
 
-    fn correlated(&mut self) -> String {
-        let (rows, aliases) = self.rows();
-        let inner = format!("FROM {} i WHERE {}", self.table(), self.equality("i", aliases));
-        let subquery = match self.random.u8(..5) {
-            0 => format!("EXISTS (SELECT 1 {inner})"),
+    /// Returns a query with the columns `p`, `q` and `r`. `keyword` is `DISTINCT` or nothing.
+    fn ungrouped(&mut self, keyword: &str) -> String {
+        let has_filter = self.one_in(3);
+        let (rows, aliases) = self.rows(has_filter);
+        let [p, q] = [self.value(aliases), self.value(aliases)];
+        let r = if self.random.bool() { self.column(aliases) } else { "1".into() };
+        format!("SELECT {keyword} {p} AS p, {q} AS q, {r} AS r {rows}")
+    }
+
+    /// Returns a subquery for one value, which reads the outer sources `aliases`.
+    fn correlated_subquery(&mut self, aliases: &[&str]) -> String {
+        let mut inner = format!("FROM {} i", self.table());
+        let mut own: &[&str] = &["i"];
+        if self.one_in(4) {
+            let join = self.pick(&["JOIN", "JOIN", "JOIN", "LEFT JOIN"]);
+            inner += &format!(" {join} {} j ON {}", self.table(), self.equality("j", own));
+            own = &["i", "j"];
+        }
+        let keeps_order = keeps_order(&inner);
+        let keyed = self.pick(own);
+        inner += &format!(" WHERE {}", self.equality(keyed, aliases));
+        match self.random.u8(..10) {
+            0 => format!("EXISTS (SELECT {} {inner})", self.pick(&["1", "*"])),
             1 => format!("NOT EXISTS (SELECT 1 {inner})"),
             2 => format!("(SELECT i.a {inner} ORDER BY i.id DESC, quote(i.a))"),
-            3 => format!("{} IN (SELECT i.b {inner})", self.column(aliases)),
-            _ => format!("(SELECT {} {inner})", self.aggregate(&["i"])),
-        };
-        format!("SELECT x.id AS p, {} AS q, {subquery} AS r {rows}", self.column(aliases))
+            3 | 7 => {
+                let limit = if keeps_order {
+                    self.pick(&["", "", "ORDER BY i.id DESC LIMIT 2", "LIMIT 1"])
+                } else {
+                    ""
+                };
+                format!("{} IN (SELECT {} {inner} {limit})", self.value(aliases), self.value(own))
+            }
+            4 if keeps_order => format!("(SELECT {} {inner})", self.value(own)),
+            5 if keeps_order => format!("(SELECT group_concat(i.id) {inner})"),
+            6 if self.one_in(2) => {
+                let nested =
+                    format!("FROM {} n WHERE {}", self.table(), self.equality("n", &["i", "x"]));
+                format!("(SELECT count(*) {inner} AND EXISTS (SELECT 1 {nested}))")
+            }
+            _ => format!("(SELECT {} {inner})", self.aggregate(own)),
+        }
+    }
+
+    fn correlated(&mut self) -> String {
+        let has_filter = self.one_in(3);
+        let (rows, aliases) = self.rows(has_filter);
+        let (column, subquery) = (self.column(aliases), self.correlated_subquery(aliases));
+        match self.random.u8(..8) {
+            0 => {
+                format!("SELECT x.id AS p, {column} AS q, {} AS r {rows}", self.test_of(&subquery))
+            }
+            1 => format!(
+                "SELECT x.id AS p, {column} = ({subquery}) AS q, ({subquery}) < {column} AS r {rows}"
+            ),
+            2 => {
+                let keyword = if has_filter { "AND" } else { "WHERE" };
+                format!("SELECT x.id AS p, {column} AS q, 0 AS r {rows} {keyword} {subquery}")
+            }
+            3 => format!(
+                "SELECT {column} AS p, count(*) AS q, max({subquery}) AS r {rows} GROUP BY 1"
+            ),
+            4 => format!("SELECT x.id AS p, {column} AS q, json_array({subquery}) AS r {rows}"),
+            _ => format!("SELECT x.id AS p, {column} AS q, {subquery} AS r {rows}"),
+        }
     }
 
     /// Returns a query, and whether its SQL fixes the order of its rows.
     pub fn query(&mut self) -> (String, bool) {
-        let sql = match self.random.u8(..16) {
-            0..3 => self.correlated(),
+        let sql = match self.random.u8(..31) {
+            0..3 | 9..14 => self.correlated(),
+            14 | 15 => self.ungrouped(""),
+            18 => self.ungrouped("DISTINCT"),
+            19 => {
+                let rows = self.ungrouped("DISTINCT");
+                let order = if keeps_order(&rows) { "" } else { "ORDER BY quote(p)" };
+                format!(
+                    "SELECT group_concat(quote(p) {order}) AS p, count(q) AS q, sum({}) AS r FROM ({rows})",
+                    self.test_of("r")
+                )
+            }
+            20 => format!(
+                "{} {} {}",
+                self.ungrouped(""),
+                self.pick(&["UNION", "EXCEPT", "INTERSECT"]),
+                self.ungrouped("")
+            ),
+            21 => {
+                let (rows, aliases) = self.rows(false);
+                let (tested, listed) = (self.value(&["o"]), self.value(aliases));
+                format!(
+                    "SELECT o.id AS p, {tested} IN (SELECT {listed} {rows}) AS q, 0 AS r FROM u o"
+                )
+            }
+            22 => format!(
+                "SELECT x.a AS p, count(*) AS q, {} AS r FROM t x GROUP BY 1 HAVING {}",
+                self.aggregate(&["x"]),
+                self.pick(&[
+                    "EXISTS (SELECT 1 FROM u i WHERE i.b = p)",
+                    "(SELECT count(*) FROM u i WHERE i.a = x.a) < q",
+                    "(SELECT max(i.id) FROM u i WHERE i.b = x.b) > 3",
+                ])
+            ),
+            16 => format!(
+                "WITH RECURSIVE k(a, b, c, d, id) AS (SELECT a, b, c, d, 1 FROM t UNION ALL
+                SELECT i.a, i.b, x.c, i.id, x.id + 1 FROM k x JOIN {} i ON {} WHERE x.id < 3)
+                SELECT d AS p, count(*) AS q, max(id) AS r FROM k GROUP BY 1",
+                self.pick(&["t", "u", "w", "v"]),
+                self.equality("i", &["x"])
+            ),
+            17 => format!(
+                "WITH k(a, b, c, d, id) AS {} (SELECT p, q, r, 1, q FROM ({}))
+                SELECT x.a AS p, x.b AS q, (SELECT count(*) FROM k i WHERE {}) AS r FROM k x",
+                self.pick(&["", "MATERIALIZED", "NOT MATERIALIZED"]),
+                self.grouped(),
+                self.equality("i", &["x"])
+            ),
             3 => format!(
                 "SELECT j.value AS p, y.id AS q, y.a AS r FROM json_each('[1, 2.0, \"a\", \"1\", null, 0.3]') j {} t y ON y.{} = j.value",
                 self.pick(&["JOIN", "LEFT JOIN"]),
@@ -291,7 +426,7 @@ impl Queries<'_> {
                     self.pick(&["LIMIT 3", "LIMIT 3 OFFSET 2", "LIMIT 1, 4", "LIMIT :two, 1"]);
                 (
                     format!(
-                        "SELECT * FROM ({sql}) ORDER BY p DESC, quote(p), quote(q), quote(r) {page}"
+                        "SELECT * FROM ({sql}) ORDER BY p DESC, quote(p), quote(q), quote(r), hex(p), hex(q), hex(r) {page}"
                     ),
                     true,
                 )

@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use crate::{
     generated::{Queries, database_script},
-    plain::{FORCED, Plain},
+    plain::{FORCED, FORCED_WITH_ROWIDS, Plain},
 };
 
 const QUERIES_PER_DATABASE: u64 = 50;
@@ -24,8 +24,9 @@ fn compare(seeds: Range<u64>) -> (u64, Vec<String>) {
         let plain = Plain::with(&script);
         for _ in 0..QUERIES_PER_DATABASE {
             let (sql, is_ordered) = Queries { random: &mut random }.query();
+            let options = if random.u8(..3) == 0 { FORCED_WITH_ROWIDS } else { FORCED };
             // After an error under a plan, the server runs the query as written.
-            let Some(Ok(mut rows)) = plain.by_plan(&sql, FORCED) else { continue };
+            let Some(Ok(mut rows)) = plain.by_plan(&sql, options) else { continue };
             planned += 1;
             let mut expected = plain.as_written(&sql);
             if !is_ordered {
@@ -33,7 +34,7 @@ fn compare(seeds: Range<u64>) -> (u64, Vec<String>) {
                 expected.iter_mut().for_each(|rows| rows.sort());
             }
             if expected.as_ref() != Ok(&rows) {
-                let plan = plain.explain(&sql, FORCED);
+                let plan = plain.explain(&sql, options);
                 differences
                     .push(format!("seed {seed}: {sql}\n{expected:?}\n{rows:?}\n{plan}\n{script}"));
             }

@@ -5,19 +5,26 @@ use std::rc::Rc;
 use rusqlite::{Connection, Statement, types::ValueRef};
 use shop_sql_ipc::argument::ParameterValue;
 use shop_sql_plans::{
-    Demand, PlanOptions, Relation, VisibleDatabase, explain_quicker_plan, prepare_quicker_plan,
+    Choice, Demand, PlanOptions, Relation, VisibleDatabase, explain_quicker_plan,
+    instructions_executed, prepare_quicker_plan,
 };
 use shop_sql_sqlite::{
     allowance::{INSTRUCTIONS_PER_TICK, on_sqlite_progress},
     connection::{
-        TemporaryTable, TemporaryTableDefinition, bind_named_arguments, register_row_collector,
+        ColumnDeclaration, TemporaryTable, TemporaryTableDefinition, bind_named_arguments,
+        register_row_collector,
     },
 };
 use shop_sql_syntax::{RelationSchema, tree::TableName};
 
-pub const FORCED: PlanOptions =
-    PlanOptions { demand: Demand::FirstRows, max_bytes: 1 << 30, is_forced: true };
-pub const USUAL: PlanOptions = PlanOptions { is_forced: false, ..FORCED };
+pub const FORCED: PlanOptions = PlanOptions {
+    demand: Demand::FirstRows,
+    max_bytes: 1 << 30,
+    choice: Choice::Forced { prefers_copies: true },
+};
+pub const FORCED_WITH_ROWIDS: PlanOptions =
+    PlanOptions { choice: Choice::Forced { prefers_copies: false }, ..FORCED };
+pub const USUAL: PlanOptions = PlanOptions { choice: Choice::Measured, ..FORCED };
 
 /// Each row as text that shows its values' types, or the error.
 pub type Outcome = Result<Vec<String>, String>;
@@ -49,9 +56,18 @@ impl Plain {
 
     /// Returns `None` if the query gets no plan.
     pub fn by_plan(&self, sql: &str, options: PlanOptions) -> Option<Outcome> {
+        Some(self.by_plan_with_instructions(sql, options)?.0)
+    }
+
+    pub fn by_plan_with_instructions(
+        &self,
+        sql: &str,
+        options: PlanOptions,
+    ) -> Option<(Outcome, u64)> {
         let mut as_written = self.bound(sql).ok()?;
         let mut plan = prepare_quicker_plan(self, sql, &self.arguments, &mut as_written, options)?;
-        Some(read_rows(&mut plan.statement))
+        let rows = read_rows(&mut plan.statement);
+        Some((rows, plan.instructions_executed + instructions_executed(&plan.statement)))
     }
 
     pub fn explain(&self, sql: &str, options: PlanOptions) -> String {
@@ -103,6 +119,10 @@ impl VisibleDatabase for Plain {
             implicit_columns: vec!["rowid".into()],
             view_query: view.map(|(_, query)| query.to_owned()),
         }))
+    }
+
+    fn declaration_of_first_result(&self, statement: &Statement) -> Option<ColumnDeclaration> {
+        ColumnDeclaration::of_first_result(statement)
     }
 
     fn add_temporary_table(

@@ -90,8 +90,11 @@ impl CheckContext<'_> {
             }
             None
         };
-        let printer =
-            SqlPrinter { tree: self.tree, replace_expression: &replace, replaced_sources: sources };
+        let printer = SqlPrinter {
+            replace_expression: &replace,
+            replaced_sources: sources,
+            ..SqlPrinter::new(self.tree)
+        };
         let filter = match &select.filter {
             Some(filter) => printer.operand(filter),
             None => "1".into(),

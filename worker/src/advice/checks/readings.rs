@@ -122,8 +122,12 @@ impl CheckContext<'_> {
                 |(replaced, _): &&ExprReplacement| !part.args.is_empty() && *replaced == part;
             replacements.iter().find(is_copy).map(|(_, sql)| sql.clone())
         };
-        SqlPrinter { tree: self.tree, replace_expression: &replace, replaced_sources: sources }
-            .query_sql(self.tree.root())
+        SqlPrinter {
+            replace_expression: &replace,
+            replaced_sources: sources,
+            ..SqlPrinter::new(self.tree)
+        }
+        .query_sql(self.tree.root())
     }
 
     /// The first rows of the statement as it is written. If the call has none, as when a policy's

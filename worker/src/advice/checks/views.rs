@@ -84,9 +84,9 @@ impl<'a> CheckContext<'a> {
             };
             let query = &self.tree.queries[query];
             let printer = SqlPrinter {
-                tree: self.tree,
                 replace_expression: &|part| replacement_for(part, replacements),
                 replaced_sources: &sources,
+                ..SqlPrinter::new(self.tree)
             };
             let changed = printer.query_sql(query);
             if changed != SqlPrinter::new(self.tree).query_sql(query) {

@@ -8,6 +8,8 @@ use rustc_hash::FxBuildHasher;
 /// How many of a key's bytes its entry holds. Most keys have no more, so finding one takes a single
 /// visit to memory.
 const HEAD_BYTES: usize = 16;
+/// About how much memory a key takes in a `KeySet` and while it is sorted, beside its own bytes.
+pub const KEY_OVERHEAD_BYTES: usize = 72;
 
 /// A set of keys that are numbered from 0. No key may be the start of another.
 #[derive(Default)]
@@ -19,6 +21,7 @@ pub struct KeySet {
     tail_ends: Vec<usize>,
 }
 
+/// What the hash table holds for one key.
 #[derive(Clone, Copy, Default)]
 struct Entry {
     /// The key's first bytes, filled up with zeros.
@@ -28,27 +31,33 @@ struct Entry {
 }
 
 impl KeySet {
+    /// Returns the number of `key`, if the set has it.
+    pub fn find(&self, key: &[u8]) -> Option<usize> {
+        let (entry, tail) = entry_and_tail_of(key);
+        self.find_entry(&entry, tail)
+    }
+
     /// Adds `key` unless it is there. Returns its number, and whether it is new.
     #[inline]
     pub fn insert(&mut self, key: &[u8]) -> (usize, bool) {
-        let (start, tail) = key.split_at(key.len().min(HEAD_BYTES));
-        let mut head = [0; HEAD_BYTES];
-        head[..start.len()].copy_from_slice(start);
-        let mut hasher = FxBuildHasher.build_hasher();
-        hasher.write(key);
-        let hash = hasher.finish() as u32;
-
-        let is_equal =
-            |entry: &Entry| entry.head == head && (tail.is_empty() || self.tail(entry) == tail);
-        if let Some(entry) = self.entries.find(widened(hash), is_equal) {
-            return (entry.number as usize, false);
+        let (mut entry, tail) = entry_and_tail_of(key);
+        if let Some(number) = self.find_entry(&entry, tail) {
+            return (number, false);
         }
         let number = self.tail_ends.len();
         self.tails.extend_from_slice(tail);
         self.tail_ends.push(self.tails.len());
-        let entry = Entry { head, number: number as u32, hash };
-        self.entries.insert_unique(widened(hash), entry, |entry| widened(entry.hash));
+        entry.number = number as u32;
+        self.entries.insert_unique(widened(entry.hash), entry, |entry| widened(entry.hash));
         (number, true)
+    }
+
+    #[inline]
+    fn find_entry(&self, wanted: &Entry, tail: &[u8]) -> Option<usize> {
+        let is_equal = |entry: &Entry| {
+            entry.head == wanted.head && (tail.is_empty() || self.tail(entry) == tail)
+        };
+        Some(self.entries.find(widened(wanted.hash), is_equal)?.number as usize)
     }
 
     fn tail(&self, entry: &Entry) -> &[u8] {
@@ -70,6 +79,17 @@ impl KeySet {
         });
         entries.iter().map(|entry| entry.number).collect()
     }
+}
+
+/// Returns an entry for `key` that has no number yet, and the bytes that do not fit in that entry.
+#[inline]
+fn entry_and_tail_of(key: &[u8]) -> (Entry, &[u8]) {
+    let (start, tail) = key.split_at(key.len().min(HEAD_BYTES));
+    let mut head = [0; HEAD_BYTES];
+    head[..start.len()].copy_from_slice(start);
+    let mut hasher = FxBuildHasher.build_hasher();
+    hasher.write(key);
+    (Entry { head, number: 0, hash: hasher.finish() as u32 }, tail)
 }
 
 /// Repeats a hash in both halves of 64 bits, since the table uses the highest bits and the lowest.

@@ -3,56 +3,74 @@
 //! Each source has the alias `s` and its number, each result has the alias `c` and its position,
 //! and every column is qualified. Views are written out as subqueries.
 
+mod faithful;
+mod with_clauses;
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     rc::Rc,
 };
 
 use shop_sql_syntax::{
-    RelationSchema, SqlPrinter, resolve_query,
+    RelationSchema, SqlPrinter, SubqueryWrapper,
+    names::quote_name,
+    resolve_query,
     token::tokens,
     tree::{
-        Expr, ExprKind, JoinKind, QueryId, QueryRole, QueryTree, ResolvedQuery, ResultNaming,
-        RowSource, SourceId, TableName, WrittenName,
+        Expr, ExprKind, QueryId, QueryRole, QueryTree, ResultNaming, RowSource, SourceId,
+        TableName, WrittenName,
     },
 };
 
+use self::{
+    faithful::is_faithful,
+    with_clauses::{WithClause, find_with_clauses, with_clause_name},
+};
 use crate::{
     editing::{children_mut, expressions_mut},
     session::Session,
     steps::alias_of,
 };
 
-/// A statement with more subqueries than this runs as written.
-const MAX_QUERIES: usize = 200;
-/// The words that a tree does not keep, and with which a query's author has chosen its plan.
-const WORDS_THAT_CHOOSE_A_PLAN: [&str; 2] = ["INDEXED", "MATERIALIZED"];
-/// The functions whose result depends on how often they are called, or that change how their
-/// argument compares.
-const UNPLANNED_FUNCTIONS: [&str; 5] = ["random", "randomblob", "likely", "unlikely", "likelihood"];
-
 /// A query that is being rewritten.
 pub struct Draft {
+    /// The query's tree, with the changes so far.
     pub tree: QueryTree,
     /// The name that the query's author would know for each source, by the source's number.
     pub written_names: Vec<String>,
     /// The SQL that is printed in place of some sources.
     pub replaced_sources: Vec<(SourceId, String)>,
-    /// The declared type and collation of each column of the sources that are tables of groups.
-    pub group_columns: HashMap<SourceId, Vec<DeclaredColumn>>,
-    /// The tables that are read through a private index.
-    pub indexed_sources: BTreeSet<SourceId>,
-    /// The `WITH` clauses that are used more than once. They are printed as `WITH` clauses again,
-    /// so that SQLite still computes each once.
-    pub shared_queries: BTreeSet<QueryId>,
+    /// The SQL that is printed around the subqueries whose results are cached.
+    pub wrapped_subqueries: Vec<SubqueryWrapper>,
+    /// The columns of each source that has become a temporary table.
+    pub temporary_columns: HashMap<SourceId, Vec<TemporaryColumn>>,
+    /// The tables whose rowids are looked up in a private index. SQLite may use no other index of theirs.
+    pub indexed_sources: Vec<SourceId>,
+    /// The queries that are printed as `WITH` clauses. Any other `WITH` clause becomes a subquery.
+    pub with_clauses: BTreeMap<QueryId, WithClause>,
+}
+
+/// A column of a temporary table.
+#[derive(Clone)]
+pub struct TemporaryColumn {
+    pub name: String,
+    pub declared: DeclaredColumn,
 }
 
 /// What a column's definition says about how its values compare.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct DeclaredColumn {
     /// `INTEGER`, `REAL`, `NUMERIC`, `TEXT` or `BLOB`.
     pub affinity: &'static str,
     pub collation: Collation,
+}
+
+impl TemporaryColumn {
+    /// Writes the column's definition, as in `CREATE TABLE`.
+    pub fn definition_sql(&self) -> String {
+        let DeclaredColumn { affinity, collation } = self.declared;
+        format!("{} {affinity} COLLATE {}", quote_name(&self.name), collation.name())
+    }
 }
 
 /// One of SQLite's built-in collations.
@@ -63,12 +81,29 @@ pub enum Collation {
     RTrim,
 }
 
+impl Collation {
+    /// Returns the built-in collation with this name.
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Binary, Self::NoCase, Self::RTrim]
+            .into_iter()
+            .find(|collation| collation.name().eq_ignore_ascii_case(name))
+    }
+
+    /// Returns the collation's name in SQL.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Binary => "BINARY",
+            Self::NoCase => "NOCASE",
+            Self::RTrim => "RTRIM",
+        }
+    }
+}
+
 impl Draft {
     /// Makes a draft of the query `sql`, unless its tree could mean something else than the query.
     pub fn from_query(session: &Session, sql: &str) -> Option<Self> {
-        let chooses_its_plan = |text: &str| {
-            tokens(text).any(|token| WORDS_THAT_CHOOSE_A_PLAN.iter().any(|word| token.is(word)))
-        };
+        // A tree does not keep `INDEXED BY` and `NOT INDEXED`, by which a query's author chooses its plan.
+        let chooses_its_plan = |text: &str| tokens(text).any(|token| token.is("INDEXED"));
         let find_relation = |name: &TableName| match session.database.find_relation(name) {
             Some(view) if view.view_query.as_deref().is_some_and(chooses_its_plan) => None,
             Some(relation) => Some(relation),
@@ -87,7 +122,7 @@ impl Draft {
             return None;
         }
         // In UTF-16, texts sort in another order than their UTF-8 forms, which Rust is given.
-        if session.sample_integers("SELECT length(CAST('a' AS BLOB))")? != [1] {
+        if !session.is_utf8() {
             return None;
         }
         let written_name = |source: &RowSource| match source.name.as_str() {
@@ -98,39 +133,29 @@ impl Draft {
             written_names: tree.sources.iter().map(written_name).collect(),
             tree,
             replaced_sources: Vec::new(),
-            group_columns: HashMap::new(),
-            indexed_sources: BTreeSet::new(),
-            shared_queries: BTreeSet::new(),
+            wrapped_subqueries: Vec::new(),
+            temporary_columns: HashMap::new(),
+            indexed_sources: Vec::new(),
+            with_clauses: BTreeMap::new(),
         };
-        draft.share_repeated_with_clauses();
+        (draft.with_clauses, draft.replaced_sources) = find_with_clauses(&mut draft.tree)?;
+        draft.drop_unused_results_of_exists();
         draft.rename_everything();
         Some(draft)
     }
 
-    /// Makes all uses of one `WITH` clause refer to one query. The tree has a copy for each use.
-    fn share_repeated_with_clauses(&mut self) {
-        let mut query_by_sql: HashMap<String, QueryId> = HashMap::new();
-        for id in 0..self.tree.sources.len() {
-            let source = &self.tree.sources[id];
-            let Some(query) = source.query.filter(|_| source.is_with_clause) else { continue };
-            if self.is_correlated(query) {
-                continue;
-            }
-            let sql = self.printer().query_sql(&self.tree.queries[query]);
-            self.tree.sources[id].query = Some(*query_by_sql.entry(sql).or_insert(query));
-        }
-        let mut uses: BTreeMap<QueryId, Vec<SourceId>> = BTreeMap::new();
-        for query in self.queries_in_use() {
-            for join in self.tree.queries[query].arms.iter().flat_map(|arm| &arm.from) {
-                if let Some(read) = self.tree.sources[join.source].query {
-                    uses.entry(read).or_default().push(join.source);
-                }
-            }
-        }
-        for (query, sources) in uses.into_iter().filter(|(_, sources)| sources.len() > 1) {
-            self.shared_queries.insert(query);
-            for source in sources {
-                self.replaced_sources.push((source, with_clause_name(query)));
+    /// Turns `EXISTS (SELECT * …)` into `EXISTS (SELECT 1 …)`, so that no plan keeps those columns.
+    fn drop_unused_results_of_exists(&mut self) {
+        for query in &mut self.tree.queries {
+            let [arm] = &mut query.arms[..] else { continue };
+            let has_unused_results = query.role == QueryRole::Exists
+                && query.order.is_empty()
+                && !arm.is_distinct
+                && !arm.is_grouped()
+                && arm.results.iter().all(|result| result.expr.as_column().is_some());
+            if has_unused_results {
+                arm.results.truncate(1);
+                arm.results[0].expr = Expr::new(ExprKind::Number("1".into()), []);
             }
         }
     }
@@ -140,7 +165,7 @@ impl Draft {
         let mut column_names = Vec::new();
         for (id, source) in self.tree.sources.iter_mut().enumerate() {
             source.name = alias_of(id);
-            if source.query.is_some() {
+            if source.query.is_some() || source.is_with_clause {
                 source.table = None;
                 let count = source.columns.as_ref().map_or(0, |columns| columns.len());
                 source.columns = Some((0..count).map(result_name).collect());
@@ -171,21 +196,6 @@ impl Draft {
         }
     }
 
-    /// Lists the queries that the statement reaches, each after the queries inside it.
-    pub fn queries_in_use(&self) -> BTreeSet<QueryId> {
-        let mut in_use = BTreeSet::from([self.root_id()]);
-        for (id, query) in self.tree.queries.iter().enumerate().rev() {
-            if !in_use.contains(&id) {
-                continue;
-            }
-            let nodes = self.tree.expressions(query).flat_map(Expr::subexpressions);
-            in_use.extend(nodes.filter_map(Expr::subquery));
-            let joins = query.arms.iter().flat_map(|arm| &arm.from);
-            in_use.extend(joins.filter_map(|join| self.tree.sources[join.source].query));
-        }
-        in_use
-    }
-
     /// Returns the number of the statement's own query.
     pub fn root_id(&self) -> QueryId {
         self.tree.queries.len() - 1
@@ -205,8 +215,28 @@ impl Draft {
         Some((source.table.as_ref()?, source.columns.as_deref()?))
     }
 
+    /// Makes a source stand for the temporary table `table`, whatever it stood for before.
+    pub fn replace_by_temporary_table(
+        &mut self,
+        source: SourceId,
+        table: &str,
+        columns: Vec<TemporaryColumn>,
+    ) {
+        self.tree.sources[source] = RowSource { name: alias_of(source), ..RowSource::default() };
+        self.replaced_sources.retain(|(replaced, _)| *replaced != source);
+        self.replaced_sources.push((source, table.into()));
+        self.written_names[source] = table.into();
+        self.temporary_columns.insert(source, columns);
+    }
+
+    /// Returns a printer that writes parts of the draft as they now stand.
     pub fn printer(&self) -> SqlPrinter<'_> {
-        SqlPrinter { replaced_sources: &self.replaced_sources, ..SqlPrinter::new(&self.tree) }
+        SqlPrinter {
+            replaced_sources: &self.replaced_sources,
+            wrapped_subqueries: &self.wrapped_subqueries,
+            unindexed_sources: &self.indexed_sources,
+            ..SqlPrinter::new(&self.tree)
+        }
     }
 
     /// Writes a `WHERE` clause with a space before it, or nothing if there are no conditions.
@@ -216,13 +246,14 @@ impl Draft {
         if all.is_empty() { String::new() } else { format!(" WHERE {}", all.join(" AND ")) }
     }
 
-    /// Makes a statement of a query that has been printed from this draft, by putting the shared
+    /// Makes a statement of a query that has been printed from this draft, by putting the draft's
     /// `WITH` clauses before it.
     pub fn statement_around(&self, query_sql: &str) -> String {
         let mut clauses = Vec::new();
-        for &query in &self.shared_queries {
+        for (&query, clause) in &self.with_clauses {
             let sql = self.printer().query_sql(&self.tree.queries[query]);
-            clauses.push(format!("{} AS ({sql})", with_clause_name(query)));
+            let keyword = if clause.is_materialized { "MATERIALIZED " } else { "" };
+            clauses.push(format!("{} AS {keyword}({sql})", with_clause_name(query)));
         }
         if clauses.is_empty() {
             return query_sql.into();
@@ -241,10 +272,6 @@ pub fn result_name(position: usize) -> String {
     format!("c{position}")
 }
 
-fn with_clause_name(query: QueryId) -> String {
-    format!("shop_sql_with_{query}")
-}
-
 /// Qualifies each column in `expr`. `column_names` has the names of each source's columns.
 fn rename_columns(expr: &mut Expr, column_names: &[Rc<[String]>]) {
     if let ExprKind::Column(column) = &mut expr.op {
@@ -257,51 +284,4 @@ fn rename_columns(expr: &mut Expr, column_names: &[Rc<[String]>]) {
     for child in children_mut(expr) {
         rename_columns(child, column_names);
     }
-}
-
-/// Returns whether the tree, when it is printed, is sure to mean what the query meant.
-fn is_faithful(tree: &QueryTree) -> bool {
-    if tree.is_approximate || tree.queries.len() > MAX_QUERIES {
-        return false;
-    }
-    let is_unknown_or_recursive = |source: &RowSource| {
-        source.columns.is_none() || source.table.is_none() && source.query.is_none()
-    };
-    if tree.sources.iter().any(is_unknown_or_recursive) {
-        return false;
-    }
-    let is_unplanned = |node: &Expr| match &node.op {
-        ExprKind::Unknown(_) => true,
-        ExprKind::Column(column) => {
-            column.position.is_none() && tree.sources[column.source].query.is_some()
-        }
-        _ => node.is_call_of(&UNPLANNED_FUNCTIONS),
-    };
-    !tree.all_subexpressions().any(is_unplanned)
-        && tree.queries.iter().all(|query| is_faithful_query(tree, query))
-}
-
-fn is_faithful_query(tree: &QueryTree, query: &ResolvedQuery) -> bool {
-    let has_plain_joins = query
-        .arms
-        .iter()
-        .flat_map(|arm| &arm.from)
-        .all(|join| matches!(join.kind, JoinKind::Inner | JoinKind::Cross | JoinKind::Left));
-    // The rows of `a EXCEPT VALUES (1), (2)` would be printed as `a EXCEPT … UNION ALL …`.
-    let may_regroup_values = query.arms.windows(2).any(|pair| {
-        pair[0].from.is_empty()
-            && pair[1].from.is_empty()
-            && !matches!(pair[0].operator, "" | "UNION ALL")
-    });
-    // An aggregate of an outer query's columns belongs to that outer query.
-    let has_outer_aggregate = tree
-        .expressions(query)
-        .flat_map(Expr::subexpressions)
-        .filter(|node| node.is_aggregate())
-        .any(|aggregate| {
-            let columns = tree.columns_within(aggregate);
-            !columns.is_empty()
-                && columns.iter().all(|column| !query.sources.contains(&column.source))
-        });
-    has_plain_joins && !may_regroup_values && !has_outer_aggregate
 }

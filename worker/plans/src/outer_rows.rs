@@ -1,0 +1,182 @@
+//! The outer rows of some work that SQLite repeats: the rows for each of which it runs a correlated
+//! subquery, or an inner loop of a join. They only decide whether a plan pays, so they are approximate.
+
+use std::collections::BTreeSet;
+
+use shop_sql_syntax::tree::{
+    Expr, ExprKind, JoinKind, QueryId, QueryRole, ResolvedQuery, SelectArm, SourceId,
+};
+
+use crate::{
+    editing::{
+        has_subquery, join_with, position_in_from, queries_in_use, queries_within, reads_only,
+        sources_of,
+    },
+    planner::Planner,
+    sampling::SampledTable,
+    session::{Trial, run_trial},
+    steps::{Plan, alias_of},
+};
+
+/// The rows of a query with a smaller `LIMIT` than this are too few to plan for.
+const MIN_LIMIT: u64 = 6;
+
+/// Some work that SQLite repeats.
+pub struct RepeatedWork<'a> {
+    /// The query in which the work is done.
+    pub query: QueryId,
+    /// The source whose loop is the work, unless the work is a whole subquery.
+    pub source: Option<SourceId>,
+    /// The sources whose values the work depends on.
+    pub value_sources: &'a BTreeSet<SourceId>,
+}
+
+/// The outer rows of some repeated work.
+pub struct OuterRows<'a> {
+    planner: &'a Planner<'a>,
+    /// The `SELECT` that reads the rows.
+    pub arm: &'a SelectArm,
+    /// Those of that `SELECT`'s sources that are read outside the work.
+    pub sources: BTreeSet<SourceId>,
+    /// Whether the work is in a subquery of that `SELECT`, as opposed to a loop of its own join.
+    pub are_around_subquery: bool,
+    /// `FROM` and `WHERE` clauses that give about those rows.
+    rows_sql: String,
+}
+
+impl<'a> OuterRows<'a> {
+    /// Finds the outer rows of some work under SQLite's plan. Returns `None` if the work's values do
+    /// not come from loops around it, or if a `LIMIT` leaves very few rows.
+    pub fn find(planner: &'a Planner<'a>, plan: &Plan, work: &RepeatedWork) -> Option<Self> {
+        let tree = &planner.draft.tree;
+        // Sources are numbered from the outside in, so this one belongs to the nearest query.
+        let nearest_source = *work.value_sources.last()?;
+        let (query, arm) = queries_in_use(tree).into_iter().find_map(|query| {
+            let query = &tree.queries[query];
+            let has_values = |arm: &&SelectArm| position_in_from(arm, nearest_source).is_some();
+            Some((query, query.arms.iter().find(has_values)?))
+        })?;
+        let own_loop = work.source.filter(|&source| position_in_from(arm, source).is_some());
+        let selects_rows = arm
+            .conditions()
+            .flat_map(Expr::subexpressions)
+            .filter_map(Expr::subquery)
+            .any(|subquery| queries_within(tree, subquery).contains(&work.query));
+        if stops_after_few_rows(query, arm) && !selects_rows && !planner.is_forced() {
+            return None;
+        }
+        let mut sources = BTreeSet::new();
+        for join in &arm.from {
+            let has_values = work.value_sources.contains(&join.source);
+            let is_outside =
+                own_loop.is_none_or(|own| is_outer_loop(planner, plan, join.source, own));
+            if has_values && !is_outside {
+                return None;
+            }
+            if has_values || is_outside && join.kind != JoinKind::Left {
+                sources.insert(join.source);
+            }
+        }
+        let printer = planner.draft.printer();
+        let listed: Vec<String> =
+            sources.iter().map(|&source| printer.aliased_source_sql(source)).collect();
+        let conditions = arm.conditions().filter(|condition| {
+            is_plain_condition(condition) && sources_of(condition).is_subset(&sources)
+        });
+        let rows_sql =
+            format!(" FROM {}{}", listed.join(", "), planner.draft.where_sql(conditions));
+        Some(Self { planner, arm, sources, are_around_subquery: own_loop.is_none(), rows_sql })
+    }
+
+    /// Writes a statement that selects `results_sql` for each row, and ends in `limit_sql`.
+    pub fn statement(&self, results_sql: &str, limit_sql: &str) -> String {
+        let query_sql = format!("SELECT {results_sql}{}{limit_sql}", self.rows_sql);
+        self.planner.draft.statement_around(&query_sql)
+    }
+
+    /// Counts up to `max_rows` of the rows, within `ticks`. Returns `None` if the rows cannot be read
+    /// by themselves, since they depend on a query further out.
+    pub fn count(&self, max_rows: u64, ticks: u64) -> Option<Trial> {
+        let mut statement = self.planner.session.compile(&self.statement("1", ""))?;
+        Some(run_trial(&mut statement, max_rows, ticks))
+    }
+
+    /// Returns whether some of the rows come from a subquery, which may be slow to give its first.
+    pub fn come_from_subquery(&self) -> bool {
+        self.sources.iter().any(|&source| self.planner.draft.tree.sources[source].query.is_some())
+    }
+
+    /// Estimates from samples how many rows the largest stored table among the sources gives.
+    pub fn estimate_from_samples(&self) -> f64 {
+        let draft = &self.planner.draft;
+        let rows_of = |&source: &SourceId| -> Option<f64> {
+            let (name, columns) = draft.stored_table(source)?;
+            let table = SampledTable::open(&self.planner.session, name, columns)?;
+            let own = self
+                .arm
+                .conditions()
+                .filter(|condition| is_plain_condition(condition) && reads_only(condition, source));
+            let share = match join_with("AND", own.cloned()) {
+                Some(all) => {
+                    table.share_meeting(&alias_of(source), &draft.printer().operand(&all))?
+                }
+                None => 1.0,
+            };
+            Some(table.row_count()? * share)
+        };
+        self.sources.iter().filter_map(rows_of).fold(0.0, f64::max)
+    }
+
+    /// Returns how many of SQLite's instructions the subquery takes for each of `tried_rows` rows,
+    /// which follow `skipped_rows` others. It stops counting a little above `max_instructions`.
+    pub fn instructions_per_run(
+        &self,
+        subquery: QueryId,
+        skipped_rows: u64,
+        tried_rows: u64,
+        max_instructions: f64,
+    ) -> Option<f64> {
+        /// The most ticks that finding the rows may take.
+        const MAX_FINDING_TICKS: u64 = 2000;
+        let (session, draft) = (&self.planner.session, &self.planner.draft);
+        let query = &draft.tree.queries[subquery];
+        let limit_sql = format!(" LIMIT {tried_rows} OFFSET {skipped_rows}");
+        let finding =
+            session.count_instructions(&self.statement("1", &limit_sql), MAX_FINDING_TICKS)?;
+
+        let keyword = if query.role == QueryRole::Exists { "EXISTS " } else { "" };
+        let subquery_sql = format!("{keyword}({})", draft.printer().query_sql(query));
+        let ticks = 2 + (finding + (max_instructions * tried_rows as f64) as u64) / 1000;
+        let all = session.count_instructions(&self.statement(&subquery_sql, &limit_sql), ticks)?;
+        Some(all.saturating_sub(finding) as f64 / tried_rows as f64)
+    }
+}
+
+/// Returns whether a condition has no subquery, and is not the look-up in a private index.
+pub fn is_plain_condition(condition: &Expr) -> bool {
+    !has_subquery(condition) && !matches!(condition.op, ExprKind::Literal(_))
+}
+
+/// Returns whether a small `LIMIT` ends a query before it has read all of its rows.
+fn stops_after_few_rows(query: &ResolvedQuery, arm: &SelectArm) -> bool {
+    let Some(ExprKind::Number(limit)) = query.limit.first().map(|limit| &limit.op) else {
+        return false;
+    };
+    let needs_all_rows = !query.order.is_empty() || arm.is_grouped();
+    !needs_all_rows && limit.parse().is_ok_and(|limit: u64| limit < MIN_LIMIT)
+}
+
+/// Returns whether, of two sources of one join, `other` is read outside the loop over `own`. A list
+/// such as `json_each` counts in either place, since one of the two is read again and again.
+pub fn is_outer_loop(planner: &Planner, plan: &Plan, other: SourceId, own: SourceId) -> bool {
+    let tree = &planner.draft.tree;
+    if let Some(arguments) = &tree.sources[other].arguments
+        && arguments.iter().all(|argument| tree.columns_within(argument).is_empty())
+    {
+        return true;
+    }
+    match (plan.positions_for(tree, other).last(), plan.positions_for(tree, own).first()) {
+        (Some(other_position), Some(own_position)) => other_position < own_position,
+        _ => false,
+    }
+}

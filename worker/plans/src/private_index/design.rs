@@ -1,0 +1,246 @@
+//! What an index would consist of, where one is safe. `repeats` and `hash_join` say where one pays.
+
+use std::{collections::BTreeSet, ptr};
+
+use shop_sql_sqlite::connection::ROW_COLLECTOR;
+use shop_sql_syntax::{
+    SqlPrinter,
+    names::quote_name,
+    tree::{ColumnRef, Expr, ExprKind, QueryId, SelectArm, SourceId},
+};
+
+use super::keys::{Key, KeyFinder};
+use crate::{
+    comparison::{Comparison, comparison_of_column},
+    editing::{
+        keeps_unmatched_right_rows, position_in_from, queries_in_use, selecting_conditions,
+        sources_of,
+    },
+    failure::{can_fail_or_reads_failing_result, query_can_fail},
+    planner::Planner,
+    sampling::ROWID,
+    steps::{Access, alias_of},
+};
+
+/// The most columns that a copy has. With the keys, they are the arguments of one function call.
+const MAX_COPIED_COLUMNS: usize = 100;
+
+/// An index that has yet to be built, and the place in the draft that will read it.
+pub struct IndexDesign {
+    /// The query that reads the indexed rows.
+    pub query: QueryId,
+    /// The position of the arm that does so.
+    pub arm: usize,
+    /// The sources whose rows are indexed: one source of that arm, or all of them.
+    pub sources: Vec<SourceId>,
+    /// The keys. Each list gets an index, and a row is found if any of those has it.
+    pub alternatives: Vec<Vec<Key>>,
+    /// The conditions that a row must meet to be indexed.
+    pub filter: Vec<Expr>,
+    /// Conditions that can fail, and that SQLite would test on rows which the index skips. They are
+    /// evaluated for every row while the index is filled, so that no error is hidden.
+    pub tried_conditions: Vec<Expr>,
+    /// The columns that the index holds, or `None` if it holds rowids.
+    pub copied_columns: Option<Vec<CopiedColumn>>,
+    /// Whether there are so few outer rows that only their matches need to be indexed.
+    pub has_few_outer_rows: bool,
+    /// The order in which the arm's sources must be read. It is empty if SQLite may choose.
+    pub order_of_loops: Vec<SourceId>,
+    /// About how many rows a look-up finds.
+    pub rows_per_look_up: f64,
+}
+
+/// A column that an index holds a copy of.
+#[derive(Clone)]
+pub struct CopiedColumn {
+    pub original: ColumnRef,
+    /// The column's name in the copy.
+    pub name: String,
+    pub comparison: Comparison,
+}
+
+impl IndexDesign {
+    /// Designs an index of rowids for some sources of an arm. Returns `None` if they have no key, or
+    /// if an index could hide an error. `access` is how SQLite now reads the first of those sources.
+    pub fn find(
+        finder: &KeyFinder,
+        query: QueryId,
+        arm_position: usize,
+        access: &Access,
+    ) -> Option<Self> {
+        let tree = &finder.planner.draft.tree;
+        let arm = &tree.queries[query].arms[arm_position];
+        let position = position_in_from(arm, finder.sources[0])?;
+        let conditions = selecting_conditions(arm, position);
+        let alternatives = finder.alternatives(&conditions);
+        if alternatives.is_empty() {
+            return None;
+        }
+        let can_fail = |expr: &Expr| can_fail_or_reads_failing_result(tree, expr);
+        let keys: Vec<&Key> = alternatives.iter().flatten().collect();
+        let mut tried_conditions = Vec::new();
+        for condition in conditions_tested_on_skipped_rows(finder, arm, &alternatives, access) {
+            let is_key = keys.iter().any(|key| key.condition == *condition);
+            if is_key || !can_fail(condition) {
+                continue;
+            }
+            if !finder.reads_only_own_rows(condition) {
+                return None;
+            }
+            tried_conditions.push(condition.clone());
+        }
+        // The filter would keep rows from whatever can fail, and a `RIGHT JOIN` needs all the rows.
+        let has_failing_subquery = finder.sources.iter().any(|&source| {
+            tree.sources[source].query.is_some_and(|subquery| query_can_fail(tree, subquery))
+        });
+        let can_filter = !has_failing_subquery
+            && !arm.conditions().any(can_fail)
+            && !keeps_unmatched_right_rows(&arm.from[position]);
+        let own_conditions = conditions.into_iter().filter(|part| finder.reads_only_own_rows(part));
+        let filter = if can_filter { own_conditions.cloned().collect() } else { Vec::new() };
+        if finder.sources.len() > 1 && !can_filter {
+            return None;
+        }
+        Some(Self {
+            query,
+            arm: arm_position,
+            sources: finder.sources.to_vec(),
+            alternatives,
+            filter,
+            tried_conditions,
+            copied_columns: None,
+            has_few_outer_rows: false,
+            order_of_loops: Vec::new(),
+            rows_per_look_up: 1.0,
+        })
+    }
+
+    /// Returns the arm that reads the indexed rows.
+    pub fn arm<'a>(&self, planner: &'a Planner) -> &'a SelectArm {
+        &planner.draft.tree.queries[self.query].arms[self.arm]
+    }
+
+    /// Returns the sources that the keys' values come from.
+    pub fn value_sources(&self) -> BTreeSet<SourceId> {
+        self.alternatives.iter().flatten().flat_map(|key| sources_of(&key.value)).collect()
+    }
+
+    /// Lists the columns that a copy would need. Returns `None` if the rows cannot be copied.
+    pub fn columns_to_copy(&self, planner: &Planner) -> Option<Vec<CopiedColumn>> {
+        let tree = &planner.draft.tree;
+        // A row that two indexes find would come twice.
+        if self.alternatives.len() > 1 {
+            return None;
+        }
+        let arm = self.arm(planner);
+        // Over no rows, SQLite computes a bare column from the NULLs of a subquery that it has merged.
+        let reads_subquery =
+            self.sources.iter().any(|&source| tree.sources[source].query.is_some());
+        let mut after_grouping = arm.results.iter().map(|result| &result.expr).chain(&arm.having);
+        let is_one_group = arm.is_grouped() && arm.groups.is_empty();
+        if reads_subquery
+            && is_one_group
+            && after_grouping.any(|expr| has_bare_column(expr, &self.sources))
+        {
+            return None;
+        }
+        let mut filter = selecting_conditions(arm, position_in_from(arm, self.sources[0])?);
+        filter.retain(|condition| self.filter.contains(condition));
+
+        let mut columns: Vec<CopiedColumn> = Vec::new();
+        let queries = queries_in_use(tree).into_iter().map(|query| &tree.queries[query]);
+        let expressions = queries.flat_map(|query| tree.expressions(query));
+        let parts = expressions.flat_map(|expr| expr.split_at_operator("AND"));
+        let remaining = parts.filter(|&part| !filter.iter().any(|&applied| ptr::eq(applied, part)));
+        for original in remaining.flat_map(Expr::columns) {
+            let is_listed = columns.iter().any(|copied| copied.original == *original);
+            if is_listed || !self.sources.contains(&original.source) {
+                continue;
+            }
+            // The first source's columns keep their names, which other look-ups may already use.
+            let name = if original.source == self.sources[0] {
+                original.written.name.clone()
+            } else {
+                format!("shop_sql_column_{}", columns.len())
+            };
+            let comparison = comparison_of_column(planner, original)?;
+            columns.push(CopiedColumn { original: original.clone(), name, comparison });
+        }
+        (columns.len() <= MAX_COPIED_COLUMNS).then_some(columns)
+    }
+
+    /// Writes the query that fills the index for `keys` with `columns`, or else with rowids.
+    ///
+    /// A single source is called `alias`. Under a fixed one, equal indexes have equal queries.
+    pub fn filling_sql(
+        &self,
+        planner: &Planner,
+        keys: &[Key],
+        columns: Option<&[CopiedColumn]>,
+        alias: &str,
+    ) -> String {
+        let draft = &planner.draft;
+        let first_source = self.sources[0];
+        let under_alias = |node: &Expr| {
+            let ExprKind::Column(column) = &node.op else { return None };
+            let name = quote_name(&column.written.name);
+            (column.source == first_source).then(|| format!("{alias}.{name}"))
+        };
+        let printer = SqlPrinter { replace_expression: &under_alias, ..draft.printer() };
+
+        let mut arguments: Vec<String> =
+            keys.iter().map(|key| key.hashed_sql(&printer.operand(&key.own))).collect();
+        match columns {
+            Some(columns) => arguments.extend(columns.iter().map(|copied| {
+                printer.operand(&Expr::new(ExprKind::Column(copied.original.clone()), []))
+            })),
+            None => arguments.push(format!("{alias}.{ROWID}")),
+        }
+        arguments.extend(self.tried_conditions.iter().map(|condition| printer.operand(condition)));
+
+        let first_sql = draft.printer().aliased_source_sql(first_source);
+        let unaliased = first_sql.strip_suffix(&alias_of(first_source)).unwrap_or(&first_sql);
+        let mut sql =
+            format!("SELECT {ROW_COLLECTOR}({}) FROM {unaliased}{alias}", arguments.join(", "));
+        for &source in &self.sources[1..] {
+            sql += &format!(" CROSS JOIN {}", printer.aliased_source_sql(source));
+        }
+        let filter: Vec<String> = self.filter.iter().map(|part| printer.operand(part)).collect();
+        if !filter.is_empty() {
+            sql += &format!(" WHERE {}", filter.join(" AND "));
+        }
+        sql
+    }
+}
+
+/// Returns whether an expression may read a column of these sources outside any aggregate.
+fn has_bare_column(expr: &Expr, sources: &[SourceId]) -> bool {
+    match &expr.op {
+        ExprKind::Column(column) => sources.contains(&column.source),
+        _ if expr.is_aggregate() => false,
+        _ => {
+            expr.subquery().is_some()
+                || expr.children().any(|child| has_bare_column(child, sources))
+        }
+    }
+}
+
+/// Lists the conditions of an arm that SQLite might test on rows which fail the keys.
+fn conditions_tested_on_skipped_rows<'a>(
+    finder: &KeyFinder,
+    arm: &'a SelectArm,
+    alternatives: &[Vec<Key>],
+    access: &Access,
+) -> Vec<&'a Expr> {
+    let mut conditions: Vec<&Expr> = arm.conditions().collect();
+    // SQLite tests the conditions on a single table in their order, so those after the last key meet
+    // only the matching rows anyway. It tests a condition earlier if it can move it into a subquery, or
+    // if an index has the condition's columns but not all the others.
+    let keeps_order = finder.planner.draft.stored_table(finder.sources[0]).is_some()
+        && matches!(access, Access::Table | Access::Index { is_covering: true, .. });
+    if let ([_], [keys], true) = (&arm.from[..], alternatives, keeps_order) {
+        let is_key = |condition: &&Expr| keys.iter().any(|key| key.condition == **condition);
+        conditions.truncate(conditions.iter().rposition(is_key).unwrap_or(conditions.len()));
+    }
+    conditions
+}
