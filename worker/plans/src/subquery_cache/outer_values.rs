@@ -10,13 +10,13 @@ use crate::{
 /// Lists the largest expressions in a subquery that read only outer rows. `substr(o.day, 1, 7)` is
 /// better than `o.day`, since its values repeat more often.
 pub fn outer_values_of(tree: &QueryTree, subquery: QueryId) -> Vec<Expr> {
-    let own_sources = &tree.queries[subquery].sources;
+    let outer_columns = tree.outer_columns(&tree.queries[subquery]);
     let queries = queries_within(tree, subquery).into_iter().map(|inner| &tree.queries[inner]);
     let mut pending: Vec<&Expr> = queries.flat_map(|query| tree.expressions(query)).collect();
     let mut values = Vec::new();
     while let Some(expr) = pending.pop() {
         let reads_only_outer_rows = expr.columns().next().is_some()
-            && expr.columns().all(|column| !own_sources.contains(&column.source));
+            && expr.columns().all(|column| outer_columns.contains(&column));
         if !reads_only_outer_rows || !can_be_computed_first(expr) {
             pending.extend(expr.children());
         } else if !values.contains(expr) {

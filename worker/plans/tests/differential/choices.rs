@@ -22,6 +22,12 @@ fn a_plan_is_chosen_where_it_pays_and_only_there() {
     let every_row = PlanOptions { demand: Demand::AllRows, ..USUAL };
     let by_shape = PlanOptions { choice: Choice::ByShape, ..USUAL };
     for (sql, options, expected) in [
+        (
+            "WITH daily AS (SELECT day, sum(price) s FROM sales GROUP BY 1)
+            SELECT day FROM daily WHERE s = (SELECT max(s) FROM daily)",
+            USUAL,
+            "HASHING",
+        ),
         ("SELECT DISTINCT day FROM sales ORDER BY 1", USUAL, "HASHING"),
         ("SELECT DISTINCT day FROM sales LIMIT 500", every_row, ""),
         ("SELECT count(*) FROM homes WHERE id NOT IN (SELECT buyer FROM sales)", USUAL, "HASHING"),
