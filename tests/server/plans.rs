@@ -68,6 +68,14 @@ fn every_row_is_written_with_the_querys_own_header() {
 }
 
 #[test]
+fn every_statement_of_an_export_sees_the_same_present() {
+    let sql = "SELECT julianday('now') = max(latest) FROM
+        (SELECT max(julianday('now') + 0 * price) AS latest FROM sales GROUP BY day)";
+    let ran = sales().run("", &["query", "--all", "--format", "csv", sql]);
+    assert_eq!(ran.stdout.lines().last(), Some("1"), "{ran:?}");
+}
+
+#[test]
 fn grouping_needs_memory_for_the_groups_only() {
     let scratch = Scratch::with(&format!(
         "CREATE TABLE t AS {} SELECT i % 9 AS k, hex(randomblob(100)) AS v FROM n",

@@ -233,13 +233,24 @@ impl<'a> SqlPrinter<'a> {
     pub fn query_sql(&self, query: &ResolvedQuery) -> String {
         let mut text = String::new();
         for arm in &query.arms {
-            text += &format!(" {} {}", arm.operator, self.select_arm(arm));
+            text += &match arm.values_row {
+                None => format!(" {} {}", arm.operator, self.select_arm(arm)),
+                Some(0) => format!(" {} VALUES {}", arm.operator, self.values_row(arm)),
+                Some(_) => format!(", {}", self.values_row(arm)),
+            };
         }
         text += &order_by_clause(&query.order, |expr| self.sort_or_group_term(expr));
         for (keyword, bound) in ["LIMIT", "OFFSET"].into_iter().zip(&query.limit) {
             text += &format!(" {keyword} {}", self.unparenthesized(bound));
         }
         text.trim_start().to_owned()
+    }
+
+    /// Writes one row of a `VALUES` list as SQL, in parentheses.
+    fn values_row(&self, row: &SelectArm) -> String {
+        let values: Vec<String> =
+            row.results.iter().map(|result| self.unparenthesized(&result.expr)).collect();
+        format!("({})", values.join(", "))
     }
 
     /// Writes the results of a `SELECT` as SQL, with their aliases and with commas between them.
@@ -326,11 +337,15 @@ impl<'a> SqlPrinter<'a> {
 
     /// Writes a source of a `FROM` clause, or its replacement, as SQL with any alias that it needs.
     pub fn aliased_source_sql(&self, id: SourceId) -> String {
+        self.source_sql_named(id, &self.tree.sources[id].name)
+    }
+
+    /// Writes a source of a `FROM` clause, or its replacement, as SQL that gives it the name `name`.
+    pub fn source_sql_named(&self, id: SourceId, name: &str) -> String {
         let text = match self.replaced_sources.iter().find(|(source, _)| *source == id) {
             Some((_, replacement)) => replacement.clone(),
             None => self.source_sql(id),
         };
-        let name = &self.tree.sources[id].name;
         let clause = if self.unindexed_sources.contains(&id) { " NOT INDEXED" } else { "" };
         if name.is_empty() || text == quote_if_needed(name) {
             text + clause

@@ -110,6 +110,8 @@ pub struct SelectArm {
     /// The compound operator before this `SELECT`, such as `UNION ALL`. The text is empty for a
     /// query's first `SELECT`.
     pub operator: &'static str,
+    /// The row's position in its list, if this is a row of a `VALUES` list.
+    pub values_row: Option<usize>,
     /// Whether this is a `SELECT DISTINCT`.
     pub is_distinct: bool,
     /// The result columns, with each `*` replaced by the columns that it stands for.

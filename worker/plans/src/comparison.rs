@@ -9,7 +9,7 @@ use shop_sql_sqlite::{
 };
 use shop_sql_syntax::{
     names::{qualified_name_for_sql, quote_name},
-    tree::{ColumnRef, Expr, ExprKind, ResultColumn},
+    tree::{ColumnRef, Expr, ExprKind, FunctionCall, ResultColumn},
 };
 
 use crate::{
@@ -31,12 +31,25 @@ impl Comparison {
     /// How the result of an aggregate, of an operator or of most functions compares.
     pub const COMPUTED_VALUE: Self = Self { affinity: None, collation: None };
 
-    /// Returns the definition of a temporary table's column for values that compare so. Where they
-    /// have no affinity, SQL must read that column through a unary plus.
+    /// Returns the definition of a temporary table's column for values that compare so. SQL must read
+    /// that column as `read_from` does.
     pub fn as_declared_column(self) -> DeclaredColumn {
         DeclaredColumn {
             affinity: self.affinity.unwrap_or("BLOB"),
             collation: self.collation.unwrap_or(Collation::Binary),
+        }
+    }
+
+    /// Returns an expression that gives the values of such a column, and compares so.
+    pub fn read_from(self, column: Expr) -> Expr {
+        match self {
+            Self { affinity: Some(_), .. } => column,
+            // A unary plus takes away a column's affinity, and a function its collation too.
+            Self { collation: Some(_), .. } => Expr::new(ExprKind::Prefix("+"), [column]),
+            Self { .. } => {
+                let call = FunctionCall { name: "ifnull".into(), ..FunctionCall::default() };
+                Expr::new(ExprKind::Call(Box::new(call)), [column, Expr::new(ExprKind::Null, [])])
+            }
         }
     }
 }

@@ -15,6 +15,9 @@ pub trait VisibleDatabase {
     /// Returns the lines of SQLite's plan for a query, each indented by its depth.
     fn plan_lines(&self, sql: &str) -> Option<Vec<String>>;
 
+    /// Returns whether SQLite compiles two queries into the same program.
+    fn have_same_program(&self, sql: &str, other_sql: &str) -> Option<bool>;
+
     /// Looks up an ordinary table, or a view whose query is known. A virtual table gives `None`.
     fn find_relation(&self, name: &TableName) -> Option<Relation>;
 

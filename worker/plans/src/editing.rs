@@ -83,6 +83,17 @@ pub fn add_condition(clause: &mut Option<Expr>, condition: Expr) {
     *clause = join_with("AND", clause.take().into_iter().chain([condition]));
 }
 
+/// Makes the condition that looks rows up in a private index. The tree holds it as a literal, which is
+/// printed as it stands. The keys' equalities beside it show which columns it reads.
+pub fn look_up_condition(condition_sql: &str) -> Expr {
+    Expr::new(ExprKind::Literal(format!("({condition_sql})")), [])
+}
+
+/// Returns whether a condition may come from `look_up_condition`.
+pub fn is_look_up(condition: &Expr) -> bool {
+    matches!(condition.op, ExprKind::Literal(_))
+}
+
 /// Returns an expression's direct subexpressions, including those in a call's clauses.
 pub fn children_mut(expr: &mut Expr) -> Vec<&mut Expr> {
     let mut children: Vec<&mut Expr> = expr.args.iter_mut().collect();

@@ -3,7 +3,7 @@
 //! A plan may keep some rows from a condition that SQLite would have tested on them. If that
 //! condition fails on one of those rows, the plan would hide the query's error.
 
-use shop_sql_syntax::tree::{ColumnRef, Expr, ExprKind, QueryId, QueryTree};
+use shop_sql_syntax::tree::{ColumnRef, Expr, ExprKind, QueryId, QueryTree, SourceId};
 
 use crate::editing::queries_within;
 
@@ -53,4 +53,10 @@ pub fn is_failing_call(node: &Expr) -> bool {
 /// Returns whether any part of an expression can fail.
 pub fn can_fail(expr: &Expr) -> bool {
     expr.subexpressions().any(operation_can_fail)
+}
+
+/// Returns whether any of these sources is a subquery that can raise an error.
+pub fn has_failing_subquery(tree: &QueryTree, sources: &[SourceId]) -> bool {
+    let mut subqueries = sources.iter().filter_map(|&source| tree.sources[source].query);
+    subqueries.any(|subquery| query_can_fail(tree, subquery))
 }

@@ -14,8 +14,9 @@
 //! # What always holds
 //!
 //! 1. SQLite evaluates every expression. A plan is only other SQL, over temporary tables.
-//! 2. A shape that is not known to be safe stays as it is written. So does a grouping whose result
-//!    turns out to depend on the order of its rows, or that needs too much memory.
+//! 2. A query stays as it is written unless SQLite compiles its unchanged draft into the same
+//!    program. So does a grouping whose result turns out to depend on the order of its rows, or that
+//!    needs too much memory.
 //! 3. The choice of a plan depends on the query and the data, and never on the clock. Every page of
 //!    a result therefore has the same plan.
 //! 4. The caller compiles the query as written first, takes the columns' names from that, and runs
@@ -27,12 +28,13 @@
 //! SELECT status, sum(total) FROM orders GROUP BY status HAVING count(*) > 9
 //!
 //! first  SELECT shop_sql_collect(status, total) FROM orders
-//! then   SELECT c0, c1 FROM shop_sql_table_0 WHERE c2 > 9
+//! then   SELECT column1, column2 FROM shop_sql_table_0 WHERE column3 > 9
 //! ```
 
 #![forbid(unsafe_code)]
 
 mod comparison;
+mod costs;
 mod database;
 mod draft;
 mod editing;
@@ -42,11 +44,13 @@ mod grouping;
 mod join_order;
 mod key_set;
 mod outer_rows;
+mod partial_reading;
 mod planner;
 mod private_index;
 mod row_store;
 mod sampling;
 mod session;
+mod source_rows;
 mod steps;
 mod subquery_cache;
 
@@ -138,13 +142,13 @@ fn plan<'a>(
     if comparison::depends_on_collation_of_rowid(&planner) {
         return None;
     }
-    let as_written =
+    let sqlite_plan =
         planner.sqlite_plan(&planner.draft.printer().query_sql(planner.draft.tree.root()))?;
     // These choices come before any table is filled, so that an explanation makes them alike.
     let mut designs = Vec::new();
     if options.choice != Choice::ByShape {
-        designs = private_index::design_indexes(&planner, &as_written);
-        subquery_cache::cache_subqueries(&mut planner, &as_written, &designs);
+        designs = private_index::design_indexes(&planner, &sqlite_plan);
+        subquery_cache::cache_subqueries(&mut planner, &sqlite_plan, &designs);
     }
 
     // An inner query comes first, since its rows can fill a table of the query around it.
@@ -153,7 +157,7 @@ fn plan<'a>(
         for design in designs.iter().filter(|design| design.query == query) {
             builder.add_index(&mut planner, design);
         }
-        grouping::group_by_hashing(&mut planner, query, &as_written);
+        grouping::group_by_hashing(&mut planner, query, &sqlite_plan);
     }
     (!planner.tables.is_empty()).then_some(planner)
 }

@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 
 use shop_sql_syntax::tree::{
-    Expr, ExprKind, JoinKind, QueryId, QueryRole, ResolvedQuery, SelectArm, SourceId,
+    Expr, ExprKind, JoinKind, QueryId, QueryRole, QueryTree, ResolvedQuery, SelectArm, SourceId,
 };
 
 use crate::{
     editing::{
-        has_subquery, join_with, position_in_from, queries_in_use, queries_within, reads_only,
-        sources_of,
+        has_subquery, is_look_up, join_with, position_in_from, queries_in_use, queries_within,
+        reads_only, sources_of,
     },
     planner::Planner,
     sampling::SampledTable,
@@ -20,6 +20,9 @@ use crate::{
 
 /// The rows of a query with a smaller `LIMIT` than this are too few to plan for.
 const MIN_LIMIT: u64 = 6;
+
+/// A subquery that ends within this many ticks is run while the outer rows are counted.
+const QUICK_SUBQUERY_TICKS: u64 = 5;
 
 /// Some work that SQLite repeats.
 pub struct RepeatedWork<'a> {
@@ -62,7 +65,11 @@ impl<'a> OuterRows<'a> {
             .flat_map(Expr::subexpressions)
             .filter_map(Expr::subquery)
             .any(|subquery| queries_within(tree, subquery).contains(&work.query));
-        if stops_after_few_rows(query, arm) && !selects_rows && !planner.is_forced() {
+        let is_sorted_by_loops = query.role == QueryRole::Statement && !plan.sorts_result;
+        if stops_after_few_rows(query, arm, is_sorted_by_loops)
+            && !selects_rows
+            && !planner.is_forced()
+        {
             return None;
         }
         let mut sources = BTreeSet::new();
@@ -81,7 +88,7 @@ impl<'a> OuterRows<'a> {
         let listed: Vec<String> =
             sources.iter().map(|&source| printer.aliased_source_sql(source)).collect();
         let conditions = arm.conditions().filter(|condition| {
-            is_plain_condition(condition) && sources_of(condition).is_subset(&sources)
+            sources_of(condition).is_subset(&sources) && is_quick_to_test(planner, condition)
         });
         let rows_sql =
             format!(" FROM {}{}", listed.join(", "), planner.draft.where_sql(conditions));
@@ -154,24 +161,40 @@ impl<'a> OuterRows<'a> {
 
 /// Returns whether a condition has no subquery, and is not the look-up in a private index.
 pub fn is_plain_condition(condition: &Expr) -> bool {
-    !has_subquery(condition) && !matches!(condition.op, ExprKind::Literal(_))
+    !has_subquery(condition) && !is_look_up(condition)
+}
+
+/// Returns whether a condition is plain, or has only subqueries that run once and quickly, as in
+/// `id = (SELECT max(id) FROM orders)`.
+fn is_quick_to_test(planner: &Planner, condition: &Expr) -> bool {
+    let draft = &planner.draft;
+    let is_quick = |subquery: QueryId| {
+        let sql = draft.statement_around(&draft.printer().query_sql(&draft.tree.queries[subquery]));
+        let Some(mut statement) = planner.session.compile(&sql) else { return false };
+        !run_trial(&mut statement, u64::MAX, QUICK_SUBQUERY_TICKS).ran_out_of_ticks
+    };
+    let mut subqueries = condition.subexpressions().filter_map(Expr::subquery);
+    !is_look_up(condition)
+        && subqueries.all(|subquery| !draft.is_correlated(subquery) && is_quick(subquery))
 }
 
 /// Returns whether a small `LIMIT` ends a query before it has read all of its rows.
-fn stops_after_few_rows(query: &ResolvedQuery, arm: &SelectArm) -> bool {
+/// `is_sorted_by_loops` is whether SQLite is known to need no sort for the query's `ORDER BY`.
+fn stops_after_few_rows(query: &ResolvedQuery, arm: &SelectArm, is_sorted_by_loops: bool) -> bool {
     let Some(ExprKind::Number(limit)) = query.limit.first().map(|limit| &limit.op) else {
         return false;
     };
-    let needs_all_rows = !query.order.is_empty() || arm.is_grouped();
-    !needs_all_rows && limit.parse().is_ok_and(|limit: u64| limit < MIN_LIMIT)
+    let needs_sort = !query.order.is_empty() && !is_sorted_by_loops;
+    !needs_sort && !arm.is_grouped() && limit.parse().is_ok_and(|limit: u64| limit < MIN_LIMIT)
 }
 
 /// Returns whether, of two sources of one join, `other` is read outside the loop over `own`. A list
-/// such as `json_each` counts in either place, since one of the two is read again and again.
+/// such as `json_each` counts in either place, if SQLite may move it there.
 pub fn is_outer_loop(planner: &Planner, plan: &Plan, other: SourceId, own: SourceId) -> bool {
     let tree = &planner.draft.tree;
     if let Some(arguments) = &tree.sources[other].arguments
         && arguments.iter().all(|argument| tree.columns_within(argument).is_empty())
+        && !must_come_after(tree, other, own)
     {
         return true;
     }
@@ -179,4 +202,13 @@ pub fn is_outer_loop(planner: &Planner, plan: &Plan, other: SourceId, own: Sourc
         (Some(other_position), Some(own_position)) => other_position < own_position,
         _ => false,
     }
+}
+
+/// Returns whether a `CROSS JOIN` or an outer join keeps the loop over `later` inside that over `earlier`.
+fn must_come_after(tree: &QueryTree, later: SourceId, earlier: SourceId) -> bool {
+    let mut arms = tree.queries.iter().flat_map(|query| &query.arms);
+    arms.any(|arm| match (position_in_from(arm, earlier), position_in_from(arm, later)) {
+        (Some(earlier), Some(later)) if earlier < later => arm.from[later].kind != JoinKind::Inner,
+        _ => false,
+    })
 }

@@ -1,7 +1,8 @@
 //! Reads SQLite's plan for a query that has been printed from a draft.
 //!
-//! SQLite does not promise the wording of its plans. A line that is misread can make a plan slower,
-//! or be missed, but no result depends on it.
+//! SQLite does not promise the wording of its plans, so the differential test must pass for each new
+//! version of it. Most of what is read here only decides whether a plan pays. But a loop's `Access`, and
+//! whether two plans have the same loops, also tell whether rows keep their order and their errors.
 
 use shop_sql_syntax::tree::{QueryTree, SourceId};
 

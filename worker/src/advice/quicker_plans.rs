@@ -78,6 +78,11 @@ impl VisibleDatabase for PlannableDatabase<'_> {
         self.0.agent.query_plan_lines(&admission::admit_with_placeholders(sql).ok()?).ok()
     }
 
+    fn have_same_program(&self, sql: &str, other_sql: &str) -> Option<bool> {
+        let admit = |text| admission::admit_with_placeholders(text).ok();
+        self.0.agent.have_same_program(&admit(sql)?, &admit(other_sql)?).ok()
+    }
+
     fn find_relation(&self, name: &TableName) -> Option<Relation> {
         let facts = self.0.find(name)?;
         let is_known = facts.table.kind == ObjectKind::Table || facts.relation.view_query.is_some();

@@ -13,7 +13,10 @@ use shop_sql_messages::{
     streaming::{INVALID_UTF8_WARNING, OutputChunk, RowFormat, StreamEndReply},
 };
 use shop_sql_plans::{Demand, instructions_executed};
-use shop_sql_sqlite::{connection::bind_named_arguments, error::Result};
+use shop_sql_sqlite::{
+    connection::bind_named_arguments, error::Result, storage::with_clock_stopped_at,
+    system::since_epoch,
+};
 use shop_sql_syntax::admission::AdmittedQuery;
 
 use crate::{
@@ -54,6 +57,20 @@ pub fn stream_all_rows(
         let hint = "Run it again, or on a copy made with sqlite3's .backup.";
         return Err(FailureCode::DatabaseUnavailable.with_message(message).with_hint(hint).into());
     }
+    // Every row, and each statement of a plan, must see the same present.
+    with_clock_stopped_at(Some(since_epoch()), || {
+        stream_by_quickest_plan(context, query, arguments, format, has_sent_rows)
+    })
+}
+
+/// Does the work of `stream_all_rows` by a quicker plan if there is one, and otherwise as written.
+fn stream_by_quickest_plan(
+    context: &ToolContext,
+    query: &AdmittedQuery,
+    arguments: &[(String, ParameterValue)],
+    format: RowFormat,
+    has_sent_rows: &mut bool,
+) -> Result<CallAnswer> {
     let mut statement = prepare_with_hints(context.agent_view, query)?;
     bind_named_arguments(&mut statement, arguments)?;
     context.report_tables_read_by(query)?;

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use rusqlite::Statement;
 use shop_sql_sqlite::{
-    connection::{SqlAuthor, lossy_text},
+    connection::{SqlAuthor, list_same_program, lossy_text},
     error::Result,
     reserved::without_reserved_schema,
 };
@@ -21,10 +22,7 @@ const STEP_TEXT_COLUMN: usize = 3;
 impl AgentVisibleDatabase {
     /// Returns a line for each step of SQLite's plan for `query`, indented by the step's depth.
     pub fn query_plan_lines(&self, query: &AdmittedQuery) -> Result<Vec<String>> {
-        // The query is compiled as written first, so that it meets the same checks as when it runs.
-        self.compile(query)??;
-        let explain = format!("EXPLAIN QUERY PLAN {}", query.text());
-        let mut statement = self.planned.connection.compile(SqlAuthor::Agent, &explain)?;
+        let mut statement = self.compile_after("EXPLAIN QUERY PLAN", query)?;
         let mut steps = statement.raw_query();
         let mut depth_by_id = HashMap::<i64, usize>::new();
         let mut lines = Vec::new();
@@ -38,6 +36,22 @@ impl AgentVisibleDatabase {
             lines.push("  ".repeat(depth) + &self.plan_step_for_agent(&step_text));
         }
         Ok(lines)
+    }
+
+    /// Returns whether SQLite compiles two queries into the same program. The programs themselves
+    /// stay here, since they can show where withheld columns lie.
+    pub fn have_same_program(&self, one: &AdmittedQuery, other: &AdmittedQuery) -> Result<bool> {
+        let mut one = self.compile_after("EXPLAIN", one)?;
+        let mut other = self.compile_after("EXPLAIN", other)?;
+        Ok(list_same_program(&mut one, &mut other)?)
+    }
+
+    /// Compiles a query with `keywords`, which are a form of `EXPLAIN`, before it.
+    fn compile_after(&self, keywords: &str, query: &AdmittedQuery) -> Result<Statement<'_>> {
+        // The query is compiled as written first, so that it meets the same checks as when it runs.
+        self.compile(query)??;
+        let sql = format!("{keywords} {}", query.text());
+        Ok(self.planned.connection.compile(SqlAuthor::Agent, &sql)?)
     }
 
     /// Rewords one step of a query plan, so that it names neither a filtering table nor the

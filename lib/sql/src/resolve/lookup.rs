@@ -7,7 +7,7 @@ use super::{
 use crate::{
     names::is_rowid_name,
     tree::{
-        ColumnRef, Expr, ExprKind, JoinKind, JoinedSource, ResultColumn, ResultNaming, RowSource,
+        ColumnRef, Expr, ExprKind, JoinKind, JoinedSource, ResultColumn, ResultNaming,
         RowidCandidate, SourceId, WrittenName,
     },
 };
@@ -23,13 +23,7 @@ impl NameResolver<'_, '_> {
     ) -> ResolveResult<Expr> {
         let scopes = std::iter::successors(Some(&innermost), |scope| scope.outer);
         for (levels_out, scope) in scopes.enumerate() {
-            let searched: Vec<&JoinedSource> = scope
-                .from
-                .iter()
-                .filter(|join| {
-                    matches_qualifiers(&self.tree.sources[join.source], database, &written)
-                })
-                .collect();
+            let searched = self.sources_fitting_qualifiers(database, &written, scope);
             if let Some((source, at)) = self.find_declared_column(&searched, &written.name) {
                 return Ok(Expr::new(
                     ExprKind::Column(ColumnRef { source, position: Some(at), written }),
@@ -61,6 +55,39 @@ impl NameResolver<'_, '_> {
             }
         }
         Ok(Expr::new(ExprKind::Unknown(written), []))
+    }
+
+    /// The sources of `scope` that a column name's table and database qualifiers fit, as far as the
+    /// name has any.
+    fn sources_fitting_qualifiers<'s>(
+        &self,
+        database: Option<&str>,
+        written: &WrittenName,
+        scope: &NameScope<'s, '_>,
+    ) -> Vec<&'s JoinedSource> {
+        let has_table_name = |join: &&JoinedSource| {
+            let name = &self.tree.sources[join.source].name;
+            written.qualifier.as_ref().is_none_or(|qualifier| qualifier.eq_ignore_ascii_case(name))
+        };
+        let named_sources = scope.from.iter().filter(has_table_name);
+        let Some(database) = database else { return named_sources.collect() };
+
+        let table_of = |join: &JoinedSource| self.tree.sources[join.source].table.as_ref();
+        let names_database = |join: &JoinedSource| {
+            let own_database = table_of(join).and_then(|table| table.database.as_ref());
+            own_database.is_some_and(|own| own.eq_ignore_ascii_case(database))
+        };
+        // A table that is written without its database may be in any. Beside a table that is written
+        // as `old.orders`, a plain `orders` is taken to be the main database's.
+        let scopes = std::iter::successors(Some(scope), |scope| scope.outer);
+        let is_named_elsewhere =
+            scopes.flat_map(|scope| scope.from).filter(has_table_name).any(names_database);
+        let fits_plain_tables = !is_named_elsewhere || database.eq_ignore_ascii_case("main");
+        let is_plain_table =
+            |join: &JoinedSource| table_of(join).is_some_and(|table| table.database.is_none());
+        named_sources
+            .filter(|join| names_database(join) || fits_plain_tables && is_plain_table(join))
+            .collect()
     }
 
     /// The source and the position of the column `name` among the `searched` sources. The first
@@ -124,18 +151,6 @@ pub(super) enum ResultNamedBy {
     Name,
     /// The clause gives the result's number, as in `ORDER BY 2`.
     Number,
-}
-
-/// Whether a column name's table and database qualifiers, as far as it has any, fit `source`.
-fn matches_qualifiers(source: &RowSource, database: Option<&str>, written: &WrittenName) -> bool {
-    if let Some(qualifier) = &written.qualifier
-        && !qualifier.eq_ignore_ascii_case(&source.name)
-    {
-        return false;
-    }
-    let Some(database) = database else { return true };
-    let Some(table) = &source.table else { return false };
-    table.database.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(database))
 }
 
 /// The position of the result column whose alias is `written`. A qualified name is never an alias.

@@ -137,7 +137,8 @@ impl<'b> NameResolver<'_, 'b> {
                 for row in rows.iter() {
                     let operator = if arms.is_empty() { "" } else { "UNION ALL" };
                     let results = results_of_values_row(self.resolve_exprs(row, scope)?);
-                    arms.push(SelectArm { operator, results, ..SelectArm::default() });
+                    let values_row = Some(arms.len());
+                    arms.push(SelectArm { operator, values_row, results, ..SelectArm::default() });
                 }
                 Ok(arms)
             }
@@ -175,6 +176,7 @@ impl<'b> NameResolver<'_, 'b> {
                 let is_distinct = *distinctness == Some(ast::Distinctness::Distinct);
                 Ok(vec![SelectArm {
                     operator: "",
+                    values_row: None,
                     is_distinct,
                     results,
                     from,

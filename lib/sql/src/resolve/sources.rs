@@ -67,7 +67,9 @@ impl<'b> NameResolver<'_, 'b> {
                 }
                 None if join_keywords(Some(&join.operator)).contains(JoinType::NATURAL) => {
                     let source = &self.tree.sources[from.joins[last].source];
-                    source.columns.as_deref().unwrap_or_default().to_vec()
+                    // A computed column without an alias has no name in the tree.
+                    let names = source.columns.as_deref().unwrap_or_default().iter();
+                    names.filter(|name| !name.is_empty()).cloned().collect()
                 }
                 None => continue,
             };

@@ -167,7 +167,7 @@ unsafe impl VTabCursor for MemoryCursor<'_> {
         self.selected_rows.clear();
         self.position = 0;
         let selected = self.definition.rows.select_rows(&arguments, &mut self.selected_rows);
-        selected.ok_or(Error::InvalidQuery)
+        selected.ok_or_else(|| Error::ModuleError("a subquery's list is too long to cache".into()))
     }
 
     fn next(&mut self) -> Result<()> {

@@ -1,9 +1,12 @@
 //! A query's tree in a form that can be changed and printed without changing what a name means.
 //!
-//! Each source has the alias `s` and its number, each result has the alias `c` and its position,
+//! Each source has the alias `s` and its number, each result is named as a column of `VALUES` is,
 //! and every column is qualified. Views are written out as subqueries.
+//!
+//! A tree can misread a query, and a printer can miswrite one. So there is a draft only if SQLite
+//! compiles it, before any change, into the same program as the query.
 
-mod faithful;
+mod rewritable;
 mod with_clauses;
 
 use std::{
@@ -23,7 +26,7 @@ use shop_sql_syntax::{
 };
 
 use self::{
-    faithful::is_faithful,
+    rewritable::is_rewritable,
     with_clauses::{WithClause, find_with_clauses, with_clause_name},
 };
 use crate::{
@@ -118,7 +121,7 @@ impl Draft {
             (Some(name), None) => session.database.find_relation(name).is_some(),
             _ => true,
         };
-        if !is_faithful(&tree) || !tree.sources.iter().all(is_stored_or_called) {
+        if !is_rewritable(&tree) || !tree.sources.iter().all(is_stored_or_called) {
             return None;
         }
         // In UTF-16, texts sort in another order than their UTF-8 forms, which Rust is given.
@@ -139,8 +142,11 @@ impl Draft {
             with_clauses: BTreeMap::new(),
         };
         (draft.with_clauses, draft.replaced_sources) = find_with_clauses(&mut draft.tree)?;
-        draft.drop_unused_results_of_exists();
         draft.rename_everything();
+        if !session.database.have_same_program(sql, &draft.whole_statement())? {
+            return None;
+        }
+        draft.drop_unused_results_of_exists();
         Some(draft)
     }
 
@@ -267,9 +273,10 @@ impl Draft {
     }
 }
 
-/// Returns the alias of the result, or the name of the column of groups, at this position.
+/// Returns the alias of the result, or the name of the column of groups, at this position. It is the
+/// name that SQLite gives to a column of a `VALUES` list, which cannot have an alias.
 pub fn result_name(position: usize) -> String {
-    format!("c{position}")
+    format!("column{}", position + 1)
 }
 
 /// Qualifies each column in `expr`. `column_names` has the names of each source's columns.

@@ -10,7 +10,8 @@ use shop_sql_syntax::{
 
 use crate::editing::{queries_in_use, sources_of_query};
 
-/// A `WITH` clause that is recursive, says `MATERIALIZED`, or is used more than once.
+/// A `WITH` clause that is recursive, says `MATERIALIZED`, is used more than once, or is in a statement
+/// with a `VALUES` list. SQLite compiles such a list in another way after a `WITH`.
 pub struct WithClause {
     /// Whether the clause says `MATERIALIZED`.
     pub is_materialized: bool,
@@ -33,6 +34,8 @@ pub fn find_with_clauses(tree: &mut QueryTree) -> Option<ClausesAndSources> {
             }
         }
     }
+    let has_values =
+        tree.queries.iter().flat_map(|query| &query.arms).any(|arm| arm.values_row.is_some());
     let mut clauses = BTreeMap::new();
     let mut replaced_sources = Vec::new();
     for (query, sources) in uses {
@@ -43,7 +46,8 @@ pub fn find_with_clauses(tree: &mut QueryTree) -> Option<ClausesAndSources> {
             .collect();
         let is_materialized = tree.sources[sources[0]].is_materialized == Some(true);
         let is_shared = sources.len() > 1;
-        if recursive_uses.is_empty() && !is_materialized && !is_shared {
+        let is_beside_values = has_values && tree.sources[sources[0]].is_with_clause;
+        if recursive_uses.is_empty() && !is_materialized && !is_shared && !is_beside_values {
             continue;
         }
         if !tree.outer_columns(&tree.queries[query]).is_empty() {

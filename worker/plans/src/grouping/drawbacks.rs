@@ -5,7 +5,7 @@ use shop_sql_syntax::tree::{ColumnRef, Expr, JoinKind, QueryId, ResolvedQuery, S
 use super::splitting::SplitSelect;
 use crate::{
     draft::Draft,
-    editing::has_subquery,
+    editing::{has_subquery, sides_of_equality, sources_of},
     planner::Planner,
     sampling::SampledTable,
     steps::{Plan, alias_of},
@@ -55,6 +55,15 @@ pub fn has_too_many_groups(
     Some(groups > rows / 2.0 || would_not_fit)
 }
 
+/// Returns whether a bare column comes from the same table as a minimum or a maximum, as in `SELECT
+/// max(day), total`. Hashing gives up if two rows of any group tie for that day, which is common.
+pub fn may_meet_tie(split: &SplitSelect) -> bool {
+    let [extreme] = &split.layout.extremes[..] else { return false };
+    let sources_of_extreme = sources_of(&split.arguments[extreme.argument]);
+    let mut bare_columns = split.layout.bare_columns.iter().map(|&bare| &split.arguments[bare]);
+    bare_columns.any(|column| !sources_of(column).is_disjoint(&sources_of_extreme))
+}
+
 /// Returns whether a `HAVING` clause, or a condition of an outer query, tests only the keys of the
 /// arm's groups. SQLite applies such a condition before it groups, and so may group far fewer rows.
 pub fn is_filtered_by_key(draft: &Draft, query_id: QueryId, arm: &SelectArm) -> bool {
@@ -66,14 +75,26 @@ pub fn is_filtered_by_key(draft: &Draft, query_id: QueryId, arm: &SelectArm) -> 
         return false;
     }
     let outer_queries: &[ResolvedQuery] = &draft.tree.queries[query_id + 1..];
-    let outer_arms = outer_queries.iter().flat_map(|query| &query.arms);
-    let mut conditions = outer_arms.flat_map(|outer_arm| {
-        let outer_joins = outer_arm.from.iter().filter(|join| join.kind == JoinKind::Left);
-        let keeps_unmatched_rows: Vec<&Expr> = outer_joins.flat_map(|join| &join.on).collect();
-        outer_arm.conditions().filter(move |condition| !keeps_unmatched_rows.contains(condition))
-    });
-    conditions
-        .any(|condition| !has_subquery(condition) && reads_only_keys(draft, condition, query_id))
+    let mut outer_arms = outer_queries.iter().flat_map(|query| &query.arms);
+    outer_arms.any(|outer_arm| picks_groups_by_key(draft, outer_arm, query_id))
+}
+
+/// Returns whether a condition of an outer arm tests only the keys of a query's groups. In `key = id AND
+/// id = 7`, the first condition counts too, since SQLite puts the constant into it.
+fn picks_groups_by_key(draft: &Draft, outer_arm: &SelectArm, query_id: QueryId) -> bool {
+    let outer_joins = outer_arm.from.iter().filter(|join| join.kind == JoinKind::Left);
+    let keeps_unmatched_rows: Vec<&Expr> = outer_joins.flat_map(|join| &join.on).collect();
+    let conditions: Vec<&Expr> = outer_arm
+        .conditions()
+        .filter(|condition| !keeps_unmatched_rows.contains(condition) && !has_subquery(condition))
+        .collect();
+    let equalities = || conditions.iter().flat_map(|condition| sides_of_equality(condition));
+    let is_constant = |column: &Expr| {
+        equalities().any(|(left, right)| left == column && right.columns().next().is_none())
+    };
+    conditions.iter().any(|condition| reads_only_keys(draft, condition, query_id))
+        || equalities()
+            .any(|(key, other)| reads_only_keys(draft, key, query_id) && is_constant(other))
 }
 
 /// Returns whether `expr` reads columns, and all of them come from results of the query that hold no

@@ -30,6 +30,8 @@ pub struct GroupLayout {
     pub outputs: Vec<Output>,
     /// Whether the groups come in the order of their first rows, and not in that of their keys.
     pub keeps_order_of_first_rows: bool,
+    /// The collection fails once it has more groups than this.
+    pub max_groups: Option<usize>,
 }
 
 /// One term of `GROUP BY`.
@@ -157,6 +159,9 @@ impl Groups {
         }
         let (group, is_new) = self.group_keys.insert(&self.sort_key);
         if is_new {
+            if self.layout.max_groups == Some(group) {
+                return None;
+            }
             self.add_group(row)?;
         } else if !has_one_spelling {
             let stored_keys = &self.key_values[group * self.layout.keys.len()..];

@@ -18,8 +18,8 @@ use shop_sql_sqlite::connection::ROW_COLLECTOR;
 use shop_sql_syntax::tree::{Expr, ExprKind, QueryId, QueryRole, SelectArm};
 
 use self::{
-    drawbacks::{has_too_many_groups, is_filtered_by_key, reads_costly_shared_query},
-    duplicates::{grouped_by_results, hashing_duplicates_pays},
+    drawbacks::{has_too_many_groups, is_filtered_by_key, may_meet_tie, reads_costly_shared_query},
+    duplicates::{grouped_by_results, hashing_duplicates_pays, max_distinct_rows},
     groups::Groups,
     hazards::{could_hide_error, has_failing_condition, mixes_affinities},
     splitting::{SplitSelect, split_select},
@@ -28,17 +28,18 @@ use crate::{
     draft::{Draft, TemporaryColumn},
     editing::has_window,
     join_order::{cheaper_rows_sql, rows_sql_as_written},
-    planner::{Choice, Demand, Planner},
+    partial_reading::{RowsRead, rows_read_of},
+    planner::{Choice, Planner},
     private_index::{IndexDesign, design_hash_joins, rows_sql_with_hash_joins},
     steps::Plan,
 };
 
-/// Groups by hashing in each `SELECT` of a query where that is safe and pays. `as_written` is SQLite's
+/// Groups by hashing in each `SELECT` of a query where that is safe and pays. `whole_plan` is SQLite's
 /// plan for the whole statement.
-pub fn group_by_hashing(planner: &mut Planner, query: QueryId, as_written: &Plan) {
+pub fn group_by_hashing(planner: &mut Planner, query: QueryId, whole_plan: &Plan) {
     // SQLite leaves out a subquery whose result nothing uses. Under live hiding, its plan does not say so.
     let mut sources = planner.draft.tree.queries[query].sources.clone();
-    let is_unused = sources.all(|source| as_written.position_of(source).is_none());
+    let is_unused = sources.all(|source| whole_plan.position_of(source).is_none());
     if is_unused && query != planner.draft.root_id() && planner.options.choice != Choice::ByShape {
         return;
     }
@@ -64,6 +65,9 @@ fn group_arm_by_hashing(
         if arm.is_grouped() { arm.clone() } else { grouped_by_results(draft, query_id, arm)? };
     let mut split = split_select(planner, query, &grouped_arm)?;
     split.layout.keeps_order_of_first_rows = !arm.is_grouped();
+    if !arm.is_grouped() {
+        split.layout.max_groups = max_distinct_rows(planner, query_id);
+    }
     let is_subquery = query.role != QueryRole::Statement;
     if is_subquery
         && (could_hide_error(draft, query_id, &split) || mixes_affinities(planner, query))
@@ -125,16 +129,16 @@ fn rows_sql_to_remove_duplicates(
     grouped_arm: &SelectArm,
     split: &SplitSelect,
 ) -> Option<String> {
-    let as_written = sqlite_plan_of_arm(planner, query_id, arm_position)?;
+    let arm_plan = sqlite_plan_of_arm(planner, query_id, arm_position)?;
     let pays = planner.is_forced()
-        || hashing_duplicates_pays(planner, query_id, grouped_arm, split, &as_written);
+        || hashing_duplicates_pays(planner, query_id, grouped_arm, split, &arm_plan);
     if !pays || has_failing_condition(&planner.draft.tree.queries[..=query_id]) {
         return None;
     }
     // Other loops would give the rows in another order.
     let rows_sql = rows_sql_as_written(&planner.draft, grouped_arm);
     let collecting = planner.sqlite_plan(&collector_sql(&planner.draft, split, &rows_sql))?;
-    collecting.has_same_loops_as(&as_written).then_some(rows_sql)
+    collecting.has_same_loops_as(&arm_plan).then_some(rows_sql)
 }
 
 /// How the rows of a grouped arm are read.
@@ -156,49 +160,52 @@ fn choose_how_rows_are_read(
     let draft = &planner.draft;
     let query = &draft.tree.queries[query_id];
     let arm = &query.arms[arm_position];
-    let mut as_written = sqlite_plan_of_arm(planner, query_id, arm_position)?;
+    let mut arm_plan = sqlite_plan_of_arm(planner, query_id, arm_position)?;
     // If a grouped `SELECT` calls a window function, SQLite does the grouping in a subquery that it
     // makes itself. The sort for `GROUP BY` is then a nested step of the plan, not an outermost one.
     if arm.results.iter().any(|result| has_window(&result.expr)) {
-        as_written.sorts_to_aggregate = as_written.sorts_to_aggregate_anywhere;
+        arm_plan.sorts_to_aggregate = arm_plan.sorts_to_aggregate_anywhere;
     }
     if !planner.is_forced() {
         let gives_groups_one_by_one =
-            !arm.groups.is_empty() && !as_written.sorts_to_aggregate && !as_written.sorts_result;
-        let may_need_few_groups = !query.limit.is_empty()
-            || query_id == draft.root_id() && planner.options.demand == Demand::FirstRows;
-        if gives_groups_one_by_one && may_need_few_groups
-            || is_filtered_by_key(draft, query_id, arm)
-        {
+            !arm.groups.is_empty() && !arm_plan.sorts_to_aggregate && !arm_plan.sorts_result;
+        if gives_groups_one_by_one && rows_read_of(planner, query_id) != RowsRead::All {
             return None;
         }
-        if has_too_many_groups(planner, arm, split, &as_written) == Some(true) {
+        // SQLite is quick where it sorts nothing, so a hashing that gives up would double the time.
+        if !arm_plan.sorts_to_aggregate && may_meet_tie(split) {
+            return None;
+        }
+        if is_filtered_by_key(draft, query_id, arm) {
+            return None;
+        }
+        if has_too_many_groups(planner, arm, split, &arm_plan) == Some(true) {
             return None;
         }
     }
     let query_over = |rows_sql: &str| collector_sql(draft, split, rows_sql);
     // Costs are only estimates, so another order must be clearly cheaper. Where SQLite reads the rows
     // in group order from an index, and so sorts nothing, that order must also pay for the hashing.
-    let groups_without_sorting = !arm.groups.is_empty() && !as_written.sorts_to_aggregate;
+    let groups_without_sorting = !arm.groups.is_empty() && !arm_plan.sorts_to_aggregate;
     let max_share_of_cost = if groups_without_sorting { 0.35 } else { 0.7 };
     if let Some(rows_sql) =
-        cheaper_rows_sql(planner, arm, &as_written, max_share_of_cost, &query_over)
+        cheaper_rows_sql(planner, arm, &arm_plan, max_share_of_cost, &query_over)
     {
         return Some(RowReading::Sql(rows_sql));
     }
-    let hash_joins = design_hash_joins(planner, query_id, arm_position, &as_written);
+    let hash_joins = design_hash_joins(planner, query_id, arm_position, &arm_plan);
     if !hash_joins.is_empty() {
         return Some(RowReading::HashJoins(hash_joins));
     }
-    if !as_written.sorts_to_aggregate && !planner.is_forced() {
+    if !arm_plan.sorts_to_aggregate && !planner.is_forced() {
         return None;
     }
     // Without the grouping SQLite may choose other loops, and so test a condition on other rows.
     let rows_sql = rows_sql_as_written(draft, arm);
     if has_failing_condition(&draft.tree.queries[..=query_id]) {
         let collecting = planner.sqlite_plan(&query_over(&rows_sql))?;
-        let both_scan = collecting.is_one_scan() && as_written.is_one_scan();
-        if !both_scan && !collecting.has_same_loops_as(&as_written) {
+        let both_scan = collecting.is_one_scan() && arm_plan.is_one_scan();
+        if !both_scan && !collecting.has_same_loops_as(&arm_plan) {
             return None;
         }
     }

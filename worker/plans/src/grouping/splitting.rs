@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use shop_sql_syntax::tree::{
-    ColumnRef, Expr, ExprKind, FunctionCall, ResolvedQuery, SelectArm, SourceId, WrittenName,
+    ColumnRef, Expr, ExprKind, ResolvedQuery, SelectArm, SortTerm, SourceId, WrittenName,
 };
 
 use super::groups::{Count, Extreme, GroupKey, GroupLayout, Output};
@@ -46,9 +46,7 @@ pub fn split_select(
     };
     // The `ORDER BY` of a compound query sorts the compound's rows, and stays as it is.
     let order = if query.arms.len() == 1 { &query.order[..] } else { &[] };
-    for (position, term) in arm.groups.iter().enumerate() {
-        // SQLite takes the directions of the groups from an `ORDER BY` with as many terms.
-        let is_descending = order.len() == arm.groups.len() && order[position].descending;
+    for (term, is_descending) in arm.groups.iter().zip(descending_keys(arm, order)) {
         splitter.add_key(term, is_descending)?;
     }
     for result in &arm.results {
@@ -67,6 +65,23 @@ pub fn split_select(
         return None;
     }
     (!splitter.split.columns.is_empty()).then_some(splitter.split)
+}
+
+/// Returns, for each term of `GROUP BY`, whether SQLite sorts the groups by it in descending order.
+/// SQLite takes the directions from the next sort if that has as many terms. That is the sort for the
+/// last window, or else the one for `order`.
+fn descending_keys(arm: &SelectArm, order: &[SortTerm]) -> Vec<bool> {
+    let results = arm.results.iter().map(|result| &result.expr);
+    let nodes = results.chain(order.iter().map(|term| &term.expr)).flat_map(Expr::subexpressions);
+    let last_window = nodes.filter_map(|node| node.as_call()?.window.as_ref()).last();
+    let directions: Vec<bool> = match last_window {
+        Some(window) => {
+            let partition = window.partition.iter().map(|_| false);
+            partition.chain(window.order.iter().map(|term| term.descending)).collect()
+        }
+        None => order.iter().map(|term| term.descending).collect(),
+    };
+    if directions.len() == arm.groups.len() { directions } else { vec![false; arm.groups.len()] }
 }
 
 /// The state of one arm's splitting.
@@ -207,15 +222,7 @@ impl Splitter<'_> {
             ExprKind::Column(ColumnRef { source, position: Some(position), written }),
             [],
         );
-        match comparison {
-            Comparison { affinity: Some(_), .. } => column,
-            // A unary plus takes away a column's affinity, and a function its collation too.
-            Comparison { collation: Some(_), .. } => Expr::new(ExprKind::Prefix("+"), [column]),
-            Comparison { .. } => {
-                let call = FunctionCall { name: "ifnull".into(), ..FunctionCall::default() };
-                Expr::new(ExprKind::Call(Box::new(call)), [column, Expr::new(ExprKind::Null, [])])
-            }
-        }
+        comparison.read_from(column)
     }
 }
 

@@ -15,8 +15,8 @@ use crate::{
     draft::TemporaryColumn,
     editing::{
         add_condition, children_mut, expressions_mut, is_inner_join, join_with,
-        keeps_unmatched_right_rows, position_in_from, reads_only, selecting_clauses_mut,
-        selecting_conditions, sources_of,
+        keeps_unmatched_right_rows, look_up_condition, position_in_from, reads_only,
+        selecting_clauses_mut, selecting_conditions, sources_of,
     },
     outer_rows::is_plain_condition,
     planner::Planner,
@@ -205,12 +205,11 @@ pub fn look_up_in_copy(planner: &Planner, arm: &mut SelectArm, design: &IndexDes
     }
 }
 
-/// Adds a condition that selects rows of `source`. The tree holds it as text, and the keys' equalities
-/// beside it show which columns it reads.
+/// Adds a condition that selects rows of `source`.
 fn add_look_up(arm: &mut SelectArm, source: SourceId, condition_sql: String) {
     let position = position_in_from(arm, source).expect("the design is of this arm");
     if let Some(clause) = selecting_clauses_mut(arm, position).pop() {
-        add_condition(clause, Expr::new(ExprKind::Literal(format!("({condition_sql})")), []));
+        add_condition(clause, look_up_condition(&condition_sql));
     }
 }
 

@@ -1,4 +1,4 @@
-//! What an index would consist of, where one is safe. `repeats` and `hash_join` say where one pays.
+//! What an index would consist of, where one is safe. `payoff` and `hash_join` say where one pays.
 
 use std::{collections::BTreeSet, ptr};
 
@@ -16,10 +16,10 @@ use crate::{
         keeps_unmatched_right_rows, position_in_from, queries_in_use, selecting_conditions,
         sources_of,
     },
-    failure::{can_fail_or_reads_failing_result, query_can_fail},
+    failure::{can_fail_or_reads_failing_result, has_failing_subquery},
     planner::Planner,
     sampling::ROWID,
-    steps::{Access, alias_of},
+    steps::Access,
 };
 
 /// The most columns that a copy has. With the keys, they are the arguments of one function call.
@@ -90,10 +90,7 @@ impl IndexDesign {
             tried_conditions.push(condition.clone());
         }
         // The filter would keep rows from whatever can fail, and a `RIGHT JOIN` needs all the rows.
-        let has_failing_subquery = finder.sources.iter().any(|&source| {
-            tree.sources[source].query.is_some_and(|subquery| query_can_fail(tree, subquery))
-        });
-        let can_filter = !has_failing_subquery
+        let can_filter = !has_failing_subquery(tree, finder.sources)
             && !arm.conditions().any(can_fail)
             && !keeps_unmatched_right_rows(&arm.from[position]);
         let own_conditions = conditions.into_iter().filter(|part| finder.reads_only_own_rows(part));
@@ -198,10 +195,8 @@ impl IndexDesign {
         }
         arguments.extend(self.tried_conditions.iter().map(|condition| printer.operand(condition)));
 
-        let first_sql = draft.printer().aliased_source_sql(first_source);
-        let unaliased = first_sql.strip_suffix(&alias_of(first_source)).unwrap_or(&first_sql);
-        let mut sql =
-            format!("SELECT {ROW_COLLECTOR}({}) FROM {unaliased}{alias}", arguments.join(", "));
+        let first_sql = draft.printer().source_sql_named(first_source, alias);
+        let mut sql = format!("SELECT {ROW_COLLECTOR}({}) FROM {first_sql}", arguments.join(", "));
         for &source in &self.sources[1..] {
             sql += &format!(" CROSS JOIN {}", printer.aliased_source_sql(source));
         }

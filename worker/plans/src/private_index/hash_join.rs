@@ -8,7 +8,7 @@ use super::{
     building::{IndexBuilder, look_up_in_copy},
     design::IndexDesign,
     keys::KeyFinder,
-    sizes::{estimate_bytes_of_copy, estimate_rows_of_source},
+    sizes::estimate_bytes_of_copy,
 };
 use crate::{
     editing::keeps_unmatched_right_rows,
@@ -17,6 +17,7 @@ use crate::{
     outer_rows::{OuterRows, RepeatedWork, is_outer_loop},
     planner::{Choice, Planner},
     sampling::SampledTable,
+    source_rows::estimate_rows_of_source,
     steps::{Access, Plan},
 };
 

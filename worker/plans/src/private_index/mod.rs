@@ -32,6 +32,7 @@ mod hash_join;
 mod index;
 mod keys;
 mod order;
+mod payoff;
 mod repeats;
 mod sizes;
 

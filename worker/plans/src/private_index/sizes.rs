@@ -1,42 +1,15 @@
 //! Estimates the sizes that decide whether an index pays, and whether it fits in memory.
 
-use shop_sql_syntax::{
-    names::qualified_name_for_sql,
-    tree::{Expr, ExprKind, SourceId},
-};
+use shop_sql_syntax::tree::{Expr, ExprKind};
 
 use super::{
     design::{CopiedColumn, IndexDesign},
     index::BYTES_PER_ENTRY,
 };
 use crate::{
-    editing::{join_with, sources_of_query},
-    planner::Planner,
-    row_store::BYTES_PER_VALUE,
-    sampling::SampledTable,
+    editing::join_with, planner::Planner, row_store::BYTES_PER_VALUE, sampling::SampledTable,
     steps::alias_of,
 };
-
-/// How many rows a source is taken to have if it reads no table, as a recursive list of days.
-const ASSUMED_ROWS: f64 = 1000.0;
-
-/// Estimates the number of a table's rows. A subquery counts as the largest source that it reads.
-pub fn estimate_rows_of_source(planner: &Planner, source: SourceId) -> Option<f64> {
-    let tree = &planner.draft.tree;
-    if let Some((name, columns)) = planner.draft.stored_table(source) {
-        if let Some(table) = SampledTable::open(&planner.session, name, columns) {
-            return table.row_count();
-        }
-        // SQLite counts all of a table's rows by its pages, many times quicker than it scans them.
-        let name_sql = qualified_name_for_sql(name.database.as_deref(), &name.name);
-        return Some(
-            planner.session.sample_integers(&format!("SELECT count(*) FROM {name_sql}"))?[0] as f64,
-        );
-    }
-    let Some(query) = tree.sources[source].query else { return Some(ASSUMED_ROWS) };
-    let inner_sources = sources_of_query(&tree.queries[query]);
-    inner_sources.filter_map(|inner| estimate_rows_of_source(planner, inner)).reduce(f64::max)
-}
 
 /// Estimates the share of a table's rows that one look-up finds.
 pub fn share_per_look_up(

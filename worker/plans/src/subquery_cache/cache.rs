@@ -56,11 +56,14 @@ impl Cache {
         is_missing
     }
 
-    /// Adds a value to the latest result. Fails if that grows too large.
+    /// Adds a value to the latest result. Fails if that is already too large, which only a list can be.
     fn append(&mut self, value: ValueRef) -> Option<()> {
+        if self.latest_bytes() > self.max_latest_bytes {
+            return None;
+        }
         self.positions.push(self.values.next_position()?);
         self.values.push(value);
-        (self.latest_bytes() <= self.max_latest_bytes).then_some(())
+        Some(())
     }
 
     /// Returns how much memory the latest result takes.

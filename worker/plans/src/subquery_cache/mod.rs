@@ -23,7 +23,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use shop_sql_sqlite::connection::ROW_COLLECTOR;
 use shop_sql_syntax::{
     SubqueryWrapper,
-    tree::{Expr, QueryId, QueryRole},
+    tree::{Expr, ExprKind, QueryId, QueryRole, WrittenName},
 };
 
 use self::{
@@ -32,15 +32,19 @@ use self::{
 };
 use crate::{
     comparison::{Comparison, comparison_of, is_rowid},
+    costs::{CACHE_COST, FOUND_ROW_COST, SCANNED_ROW_COST},
     draft::{TemporaryColumn, result_name},
     editing::{is_list, queries_in_use, sources_of},
     failure::query_can_fail,
     outer_rows::{OuterRows, RepeatedWork},
-    planner::Planner,
+    planner::{Demand, Planner},
     private_index::IndexDesign,
+    source_rows::estimate_rows_of_source,
     steps::Plan,
 };
 
+/// The name of the only column of a cache's tables.
+const VALUE_COLUMN: &str = "shop_sql_value";
 /// The most outer values that a cached subquery may depend on.
 const MAX_OUTER_VALUES: usize = 8;
 /// The caches of one plan share this part of its memory.
@@ -52,11 +56,8 @@ const MAX_COUNTING_TICKS: u64 = 150;
 /// The functions that ignore whether a value is marked as JSON. The cache would lose that mark.
 const JSON_READERS: [&str; 4] = ["json_extract", "json_type", "json_valid", "json_array_length"];
 
-// Rough costs, in SQLite's instructions.
-const CACHE_COST: f64 = 40.0;
-const FOUND_ROW_COST: f64 = 10.0;
 /// The cache adds little to a subquery that costs this much, even if no values repeat.
-const HIGH_COST: f64 = 10.0 * CACHE_COST;
+const HIGH_COST: f64 = 20.0 * CACHE_COST;
 
 /// A correlated subquery that can be cached.
 struct CacheableSubquery {
@@ -111,9 +112,13 @@ fn as_cacheable(planner: &Planner, id: QueryId) -> Option<CacheableSubquery> {
         }
         _ => return None,
     };
-    // The cache reads a list as a table, whose expressions SQLite may evaluate on other rows.
-    if is_list(&draft.tree, id) && query_can_fail(&draft.tree, id) {
-        return None;
+    if is_list(&draft.tree, id) {
+        // The cache fails on a list that is too long, and an export that has begun cannot start again.
+        let could_end_export = planner.options.demand == Demand::AllRows && query.limit.is_empty();
+        // The cache reads a list as a table, whose expressions SQLite may evaluate on other rows.
+        if could_end_export || query_can_fail(&draft.tree, id) {
+            return None;
+        }
     }
     Some(CacheableSubquery { query: id, outer_values, comparison })
 }
@@ -138,13 +143,11 @@ fn cache_pays(
         return false;
     }
     let stops_at_first_row = planner.draft.tree.queries[subquery.query].role == QueryRole::Exists;
-    let inner_sources = Vec::from_iter(planner.draft.tree.queries[subquery.query].sources.clone());
-    let has_scan = plan.first_loops_over(&inner_sources).iter().any(|read| read.is_full_scan());
     let cost = match designs.iter().find(|design| design.query == subquery.query) {
         Some(_) if stops_at_first_row => return false,
         Some(design) => CACHE_COST + design.rows_per_look_up * FOUND_ROW_COST,
-        // Outer rows that are slow to find leave nothing to try. A scan is then reason enough.
-        None if has_scan => HIGH_COST,
+        // Outer rows that are slow to find leave nothing to try. A long scan is then reason enough.
+        None if has_long_scan(planner, plan, subquery.query) => HIGH_COST,
         None => {
             outer_rows.instructions_per_run(subquery.query, 0, TRIED_ROWS, HIGH_COST).unwrap_or(0.0)
         }
@@ -159,6 +162,18 @@ fn cache_pays(
         .is_some_and(|(counter, _)| counter.hits as f64 * cost > counter.rows as f64 * CACHE_COST)
 }
 
+/// Returns whether a subquery scans a table, or another subquery, whose rows make it costly.
+fn has_long_scan(planner: &Planner, plan: &Plan, subquery: QueryId) -> bool {
+    let tree = &planner.draft.tree;
+    let mut sources = Vec::from_iter(tree.queries[subquery].sources.clone());
+    // The length of a list such as `json_each(tags)` is known only from a trial.
+    sources.retain(|&source| tree.sources[source].arguments.is_none());
+    let scans = plan.first_loops_over(&sources).into_iter().filter(|read| read.is_full_scan());
+    scans
+        .filter_map(|scan| estimate_rows_of_source(planner, scan.source))
+        .any(|rows| rows * SCANNED_ROW_COST >= HIGH_COST)
+}
+
 /// Writes a subquery's outer values, with commas between them.
 fn outer_values_sql(planner: &Planner, subquery: &CacheableSubquery) -> String {
     let printer = planner.draft.printer();
@@ -168,20 +183,15 @@ fn outer_values_sql(planner: &Planner, subquery: &CacheableSubquery) -> String {
 /// Adds the three tables of a cache, and has the draft print the subquery inside their use.
 fn add_cache(planner: &mut Planner, subquery: &CacheableSubquery, max_bytes: usize) -> Option<()> {
     let declared = subquery.comparison.as_declared_column();
-    let columns =
-        vec![TemporaryColumn { name: "shop_sql_value".into(), declared }.definition_sql()];
+    let columns = vec![TemporaryColumn { name: VALUE_COLUMN.into(), declared }.definition_sql()];
     let [missing, append, result] = cache_tables(max_bytes);
     let value_count = subquery.outer_values.len();
     let missing = planner.add_table(columns.clone(), value_count, Arc::new(missing), 0)?;
     let append = planner.add_table(columns.clone(), 1, Arc::new(append), 0)?;
     let result = planner.add_table(columns, value_count + 1, Arc::new(result), max_bytes)?;
 
-    // A unary plus takes away a column's affinity, and a function its collation too.
-    let value = match subquery.comparison {
-        Comparison { affinity: Some(_), .. } => "shop_sql_value",
-        Comparison { collation: Some(_), .. } => "+shop_sql_value",
-        Comparison { .. } => "ifnull(shop_sql_value, NULL)",
-    };
+    let column = ExprKind::Unknown(WrittenName { qualifier: None, name: VALUE_COLUMN.into() });
+    let value = planner.draft.tree.to_sql(&subquery.comparison.read_from(Expr::new(column, [])));
     let (before_subquery, after_subquery) = if is_list(&planner.draft.tree, subquery.query) {
         (String::new(), format!(" AS list CROSS JOIN {append}(list.{})", result_name(0)))
     } else {

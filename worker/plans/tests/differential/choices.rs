@@ -12,6 +12,7 @@ fn shop() -> Plain {
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 400000)
         INSERT INTO sales SELECT i, i * 7919 % 20011, i * 31 % 5003, i % 400, i % 97 / 4.0 FROM n;
         INSERT INTO homes SELECT id, 't' || (id % 50) FROM sales LIMIT 20000;
+        CREATE TABLE rates (low, high, rate); INSERT INTO rates VALUES (0, 9, 1), (9, 99, 2);
         CREATE INDEX by_home ON sales (home); ANALYZE",
     )
 }
@@ -30,6 +31,21 @@ fn a_plan_is_chosen_where_it_pays_and_only_there() {
         ),
         ("SELECT DISTINCT day FROM sales ORDER BY 1", USUAL, "HASHING"),
         ("SELECT DISTINCT day FROM sales LIMIT 500", every_row, ""),
+        ("SELECT * FROM (SELECT DISTINCT day FROM sales) LIMIT 5", by_shape, ""),
+        ("SELECT count(*) FROM (SELECT DISTINCT day FROM sales) LIMIT 5", by_shape, "HASHING"),
+        ("SELECT * FROM (SELECT home, sum(price) s FROM sales GROUP BY 1) WHERE s > 290 LIMIT 50", USUAL, ""),
+        ("SELECT s FROM homes JOIN (SELECT day, sum(price) s FROM sales GROUP BY 1) ON day = id WHERE id = 7", USUAL, ""),
+        ("SELECT home, max(day), price FROM sales GROUP BY 1 ORDER BY 2, 1", USUAL, ""),
+        ("SELECT s.id FROM sales s CROSS JOIN json_each('[1, 2, 3, 4, 5, 6, 7]') j ON buyer = value", every_row, ""),
+        ("SELECT sum((SELECT rate FROM rates WHERE price + day / 999.0 BETWEEN low AND high)) FROM sales", USUAL, ""),
+        ("SELECT (SELECT count(*) FROM sales WHERE buyer = h.id) FROM homes h ORDER BY id DESC LIMIT 1", USUAL, ""),
+        ("SELECT (SELECT count(*) FROM sales WHERE buyer = h.id) FROM homes h WHERE id = (SELECT max(id) FROM homes)", USUAL, ""),
+        (
+            "WITH m AS (SELECT day % 12 k, group_concat(buyer) g FROM sales GROUP BY 1)
+            SELECT a.k, b.k FROM m a LEFT JOIN m b ON b.k + 1 = a.k + 0",
+            USUAL,
+            "",
+        ),
         ("SELECT count(*) FROM homes WHERE id NOT IN (SELECT buyer FROM sales)", USUAL, "HASHING"),
         ("SELECT count(*) FROM homes WHERE id NOT IN (SELECT id + 9 FROM sales)", USUAL, ""),
         ("SELECT day, sum(price) FROM sales WHERE home = 5 GROUP BY 1", by_shape, "HASHING"),
@@ -80,6 +96,11 @@ fn a_plan_is_chosen_where_it_pays_and_only_there() {
             assert_eq!(rows, shop.as_written(sql), "{sql}");
         }
     }
+    // SQLite gives a page of these rows long before it has read them all.
+    let many_rows = "SELECT DISTINCT buyer, day FROM sales";
+    assert!(shop.by_plan(many_rows, by_shape).is_none());
+    assert!(shop.by_plan(many_rows, PlanOptions { demand: Demand::AllRows, ..by_shape }).is_some());
+
     let many_groups = "SELECT buyer, count(*) FROM sales GROUP BY 1";
     assert!(shop.by_plan(many_groups, USUAL).is_some());
     assert!(shop.by_plan(many_groups, PlanOptions { max_bytes: 100_000, ..USUAL }).is_none());
@@ -138,6 +159,22 @@ fn a_full_cache_still_gives_each_result() {
     assert_eq!(plain.by_plan(sql, small), Some(plain.as_written(sql)));
 }
 
+#[test]
+fn no_cache_fails_once_an_export_has_begun() {
+    let plain = Plain::with(
+        "CREATE TABLE t (a); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)
+        INSERT INTO t SELECT i FROM n",
+    );
+    let small_export = PlanOptions { max_bytes: 3000, demand: Demand::AllRows, ..FORCED };
+    for sql in [
+        "SELECT a IN (SELECT a FROM t WHERE a <= o.a) FROM t o",
+        "SELECT (SELECT group_concat(a) FROM t WHERE a <= o.a) FROM t o",
+    ] {
+        let by_plan = plain.by_plan(sql, small_export);
+        assert!(by_plan.is_none_or(|rows| rows == plain.as_written(sql)), "{sql}");
+    }
+}
+
 /// An index hashes a number and its text alike, which is sound only if the text has all the digits.
 #[test]
 fn sqlite_turns_a_real_into_text_without_loss() {
@@ -161,7 +198,6 @@ fn a_shape_that_is_not_known_to_be_safe_runs_as_written() {
         "SELECT a, (SELECT sum(t.b)) FROM t GROUP BY a",
         "SELECT a, sum(b) FROM t NOT INDEXED GROUP BY a",
         "SELECT a, count(*) FROM t FULL JOIN t u USING (a) GROUP BY a",
-        "SELECT a FROM t GROUP BY a EXCEPT VALUES (1), (2)",
         "SELECT a, count(*) FROM t WHERE likely(b) GROUP BY a",
     ] {
         assert!(plain.as_written(sql).is_ok() && plain.by_plan(sql, FORCED).is_none(), "{sql}");

@@ -3,6 +3,7 @@
 mod choices;
 mod generated;
 mod plain;
+mod spellings;
 
 use std::{ops::Range, thread};
 

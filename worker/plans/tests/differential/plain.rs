@@ -12,7 +12,7 @@ use shop_sql_sqlite::{
     allowance::{INSTRUCTIONS_PER_TICK, on_sqlite_progress},
     connection::{
         ColumnDeclaration, TemporaryTable, TemporaryTableDefinition, bind_named_arguments,
-        register_row_collector,
+        list_same_program, register_row_collector,
     },
 };
 use shop_sql_syntax::{RelationSchema, tree::TableName};
@@ -109,10 +109,17 @@ impl VisibleDatabase for Plain {
         Some(lines)
     }
 
+    fn have_same_program(&self, sql: &str, other_sql: &str) -> Option<bool> {
+        let explain = |text| self.compile(&format!("EXPLAIN {text}"));
+        list_same_program(&mut explain(sql)?, &mut explain(other_sql)?).ok()
+    }
+
     fn find_relation(&self, name: &TableName) -> Option<Relation> {
-        let mut look_up = self.db.prepare("SELECT sql FROM sqlite_schema WHERE name = ?").ok()?;
+        let database = name.database.as_deref().unwrap_or("main");
+        let mut look_up =
+            self.compile(&format!("SELECT sql FROM {database}.sqlite_schema WHERE name = ?"))?;
         let definition: String = look_up.query_row([&name.name], |row| row.get(0)).ok()?;
-        let all_columns = self.compile(&format!("SELECT * FROM {}", name.name))?;
+        let all_columns = self.compile(&format!("SELECT * FROM {database}.{}", name.name))?;
         let view = definition.strip_prefix("CREATE VIEW").and_then(|rest| rest.split_once(" AS "));
         Some(Rc::new(RelationSchema {
             columns: all_columns.column_names().map(String::from).collect(),
