@@ -59,8 +59,8 @@ pub async fn serve_forwarded_requests(calls: &Arc<CallDispatcher>, monitor: &Asy
     let settings = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true);
-    let calls = Arc::clone(calls);
-    let make_handler = move || Ok(McpRequestHandler { calls: Arc::clone(&calls) });
+    let handler = McpRequestHandler::new(Arc::clone(calls));
+    let make_handler = move || Ok(handler.clone());
     let service = Arc::new(McpHttpService::new(make_handler, Arc::default(), settings));
 
     let mut socket_tasks = JoinSet::new();

@@ -41,17 +41,20 @@ const MAX_QUOTED_TOOL_NAME_BYTES: usize = 100;
 
 /// Answers the MCP requests `initialize`, `tools/list` and `tools/call` for the rmcp library, on
 /// stdio and over HTTP alike.
+#[derive(Clone)]
 pub struct McpRequestHandler {
     /// Runs the tool calls that the host makes.
-    pub calls: Arc<CallDispatcher>,
+    calls: Arc<CallDispatcher>,
+    /// The server's MCP `instructions`. They are written once, since rmcp asks for them in every
+    /// HTTP request.
+    instructions: Arc<str>,
 }
 
 impl ServerHandler for McpRequestHandler {
     fn get_info(&self) -> ServerConfig {
-        let config = self.calls.config;
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(server_name_and_version())
-            .with_instructions(tools::server_instructions(&config.policy, config.is_sample))
+            .with_instructions(&*self.instructions)
     }
 
     async fn initialize(
@@ -93,12 +96,14 @@ impl ServerHandler for McpRequestHandler {
         let meta = stateless_result_meta(&context);
         let arguments = take_tool_arguments(&mut context)?;
         let export_progress = ExportProgress::default();
-        let call = self.calls.call_tool_with_progress(
+        // The call's future is boxed because it is large, and rmcp moves this function's future
+        // several times.
+        let call = Box::pin(self.calls.call_tool_with_progress(
             &request.name,
             arguments,
             context.ct.cancelled(),
             &export_progress,
-        );
+        ));
         let outcome = tokio::select! {
             biased;
             outcome = call => outcome,
@@ -125,6 +130,12 @@ impl ServerHandler for McpRequestHandler {
 }
 
 impl McpRequestHandler {
+    /// Makes a handler whose tool calls are run by `calls`.
+    pub fn new(calls: Arc<CallDispatcher>) -> Self {
+        let instructions = tools::server_instructions(&calls.config.policy, calls.config.is_sample);
+        Self { calls, instructions: instructions.into() }
+    }
+
     /// Returns the JSON-RPC error for a call of a tool that the policy does not offer. The error
     /// suggests an offered tool with a similar name.
     fn unknown_tool_error(&self, tool_name: &str) -> ErrorData {

@@ -124,7 +124,7 @@ pub async fn serve_mcp(
         HostTransport { inbox, batcher, host_has_disconnected: disconnect_sender.clone() };
     // `serve_directly` skips rmcp's own handshake. That handshake would make the first request
     // decide whether the whole connection is stateless.
-    let service = serve_directly(McpRequestHandler { calls: Arc::clone(calls) }, transport, None);
+    let service = serve_directly(McpRequestHandler::new(Arc::clone(calls)), transport, None);
 
     // Waiting for the service and flushing the output are tasks of their own, so that a request
     // wakes neither this function nor its callers.
