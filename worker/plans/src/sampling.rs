@@ -102,6 +102,11 @@ impl<'a> SampledTable<'a> {
         Some(counts[0] as f64 / (counts[1] as f64).max(1.0))
     }
 
+    /// Writes a query for the estimate of `share_meeting`. Its condition may read outer rows.
+    pub fn share_meeting_sql(&self, alias: &str, condition_sql: &str) -> String {
+        format!("SELECT ifnull(avg(({condition_sql}) IS TRUE), 0) {}", self.sample_sql(alias))
+    }
+
     /// Estimates the average of an integer expression, which calls the table `alias`.
     pub fn average_of(&self, alias: &str, value_sql: &str) -> Option<f64> {
         let sql = format!(

@@ -38,7 +38,8 @@ pub struct Loop {
     pub access: Access,
     /// The columns by which rows are looked up. A loop without any reads the whole source.
     pub key_columns: Vec<String>,
-    /// Whether the loop reads all the rows before, or all those after, some rowid.
+    /// Whether the loop reads all the rows before, or all those after, some rowid or some key of
+    /// an index.
     pub is_open_range: bool,
 }
 
@@ -176,7 +177,8 @@ impl Loop {
             is_outermost_query: !line.starts_with(' '),
             access,
             key_columns,
-            is_open_range: matches!(keys, "rowid<?" | "rowid>?"),
+            is_open_range: !keys.contains(" AND ")
+                && (keys.ends_with("<?") || keys.ends_with(">?")),
         })
     }
 }

@@ -7,7 +7,7 @@ use shop_sql_syntax::tree::{ColumnRef, Expr, ExprKind, SelectArm, SourceId, Writ
 
 use super::{
     design::{CopiedColumn, IndexDesign},
-    index::{PrivateIndex, WantedHashes},
+    index::{KeyLayout, PrivateIndex, WantedHashes},
     keys::Key,
     order::fix_order_of_loops,
 };
@@ -32,7 +32,7 @@ const MAX_OUTER_VALUES_TICKS: u64 = 5000;
 pub struct IndexBuilder {
     /// The name of each index so far, by the queries that filled it. Several subqueries often look up
     /// one table by the same columns, and then share an index.
-    built: HashMap<(String, Option<String>, Vec<bool>), String>,
+    built: HashMap<(String, Option<String>, KeyLayout), String>,
 }
 
 impl IndexBuilder {
@@ -72,12 +72,12 @@ impl IndexBuilder {
         keys: &[Key],
     ) -> Option<String> {
         let columns = design.copied_columns.as_deref();
-        let null_matches: Vec<bool> = keys.iter().map(|key| key.null_matches).collect();
+        let layout = KeyLayout::of(keys);
         let outer_values_sql = outer_values_sql(planner, design, keys);
         let identity = (
             design.filling_sql(planner, keys, columns, "indexed_rows"),
             outer_values_sql.clone(),
-            null_matches.clone(),
+            layout.clone(),
         );
         if let Some(table) = self.built.get(&identity) {
             return Some(table.clone());
@@ -95,8 +95,7 @@ impl IndexBuilder {
             }
             None => vec!["found_rowid INTEGER".into()],
         };
-        let mut index =
-            PrivateIndex::new(null_matches, definitions.len(), wanted, planner.bytes_left);
+        let mut index = PrivateIndex::new(layout, definitions.len(), wanted, planner.bytes_left);
         if planner.fills_tables {
             index = planner.session.collect_rows(&filling_sql, index)?.finish();
         }
@@ -143,7 +142,7 @@ fn read_wanted_hashes(planner: &Planner, sql: &str) -> Option<WantedHashes> {
 
 /// Writes the arguments with which an index is looked up.
 fn values_sql(planner: &Planner, keys: &[Key]) -> Vec<String> {
-    keys.iter().map(|key| key.hashed_sql(&planner.draft.printer().operand(&key.value))).collect()
+    keys.iter().map(|key| key.converted_sql(&planner.draft.printer().operand(&key.value))).collect()
 }
 
 /// Names the indexed rows and their keys as the query's author would, as in `orders (buyer)`.
@@ -157,8 +156,9 @@ fn describe(planner: &Planner, design: &IndexDesign, keys: &[Key]) -> String {
             draft.tree.origin_column(node).map(|(_, origin)| origin).or(node.as_column())?;
         Some(column.written.name.clone())
     };
-    let keys: Vec<String> =
+    let mut keys: Vec<String> =
         keys.iter().map(|key| draft.tree.to_sql_replacing(&key.own, &column_name)).collect();
+    keys.dedup();
     format!("{name} ({})", keys.join(", "))
 }
 

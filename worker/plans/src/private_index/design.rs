@@ -9,7 +9,7 @@ use shop_sql_syntax::{
     tree::{ColumnRef, Expr, ExprKind, QueryId, SelectArm, SourceId},
 };
 
-use super::keys::{Key, KeyFinder};
+use super::keys::{Key, KeyFinder, split_off_bounds};
 use crate::{
     comparison::{Comparison, comparison_of_column},
     editing::{
@@ -42,7 +42,8 @@ pub struct IndexDesign {
     pub tried_conditions: Vec<Expr>,
     /// The columns that the index holds, or `None` if it holds rowids.
     pub copied_columns: Option<Vec<CopiedColumn>>,
-    /// Whether there are so few outer rows that only their matches need to be indexed.
+    /// Whether there are so few outer rows that only their matches need to be indexed. An index with
+    /// bounds always has all the rows.
     pub has_few_outer_rows: bool,
     /// The order in which the arm's sources must be read. It is empty if SQLite may choose.
     pub order_of_loops: Vec<SourceId>,
@@ -60,10 +61,11 @@ pub struct CopiedColumn {
 }
 
 impl IndexDesign {
-    /// Designs an index of rowids for some sources of an arm. Returns `None` if they have no key, or
-    /// if an index could hide an error. `access` is how SQLite now reads the first of those sources.
+    /// Designs an index of rowids for some sources of an arm, with the keys `alternatives`. Returns
+    /// `None` if it could hide an error. `access` is how SQLite now reads the first of those sources.
     pub fn find(
         finder: &KeyFinder,
+        alternatives: Vec<Vec<Key>>,
         query: QueryId,
         arm_position: usize,
         access: &Access,
@@ -72,10 +74,6 @@ impl IndexDesign {
         let arm = &tree.queries[query].arms[arm_position];
         let position = position_in_from(arm, finder.sources[0])?;
         let conditions = selecting_conditions(arm, position);
-        let alternatives = finder.alternatives(&conditions);
-        if alternatives.is_empty() {
-            return None;
-        }
         let can_fail = |expr: &Expr| can_fail_or_reads_failing_result(tree, expr);
         let keys: Vec<&Key> = alternatives.iter().flatten().collect();
         let mut tried_conditions = Vec::new();
@@ -115,6 +113,11 @@ impl IndexDesign {
     /// Returns the arm that reads the indexed rows.
     pub fn arm<'a>(&self, planner: &'a Planner) -> &'a SelectArm {
         &planner.draft.tree.queries[self.query].arms[self.arm]
+    }
+
+    /// Returns the index's two bounds, if it has them. It then has only one list of keys.
+    pub fn bounds(&self) -> Option<&[Key; 2]> {
+        split_off_bounds(&self.alternatives[0]).1
     }
 
     /// Returns the sources that the keys' values come from.
@@ -186,7 +189,7 @@ impl IndexDesign {
         let printer = SqlPrinter { replace_expression: &under_alias, ..draft.printer() };
 
         let mut arguments: Vec<String> =
-            keys.iter().map(|key| key.hashed_sql(&printer.operand(&key.own))).collect();
+            keys.iter().map(|key| key.converted_sql(&printer.operand(&key.own))).collect();
         match columns {
             Some(columns) => arguments.extend(columns.iter().map(|copied| {
                 printer.operand(&Expr::new(ExprKind::Column(copied.original.clone()), []))

@@ -5,8 +5,10 @@
 use shop_sql_syntax::tree::{QueryId, SourceId};
 
 use super::{
+    bounds::enclose_one_value,
     building::{IndexBuilder, look_up_in_copy},
     design::IndexDesign,
+    key_choice::choose_keys,
     keys::KeyFinder,
     sizes::estimate_bytes_of_copy,
 };
@@ -25,6 +27,11 @@ use crate::{
 const MIN_ROWS_OF_AUTOMATIC_INDEX: f64 = 20_000.0;
 /// A table with fewer rows than this stays in the processor's caches, so a walk of its index is quick.
 const MIN_ROWS_OF_WALKED_TABLE: f64 = 100_000.0;
+/// A stored index that serves only one of two bounds reads half of its table for each outer row. That is
+/// quick enough if the table has fewer rows than this.
+const MIN_ROWS_OF_HALF_SCAN: f64 = 40.0;
+/// A copy pays from about this many scans of half a table.
+const MIN_HALF_SCANS: u64 = 100;
 /// A copy is quicker than a stored index if the join visits at least this share of the table's rows.
 const MIN_VISITED_SHARE: f64 = 0.3;
 /// The most work, in ticks, for counting the outer rows.
@@ -63,10 +70,11 @@ fn design_hash_join(
 ) -> Option<IndexDesign> {
     let (name, columns) = planner.draft.stored_table(source)?;
     let table_loop = &plan.loops[plan.position_of(source)?];
-    let is_slow_index = matches!(
-        table_loop.access,
-        Access::AutomaticIndex | Access::Index { is_covering: false, .. }
-    );
+    let is_slow_index = table_loop.is_open_range
+        || matches!(
+            table_loop.access,
+            Access::AutomaticIndex | Access::Index { is_covering: false, .. }
+        );
     if !is_slow_index
         || table_loop.is_full_scan()
         || planner.draft.indexed_sources.contains(&source)
@@ -75,12 +83,17 @@ fn design_hash_join(
     }
     let is_outer = |other: SourceId| is_outer_loop(planner, plan, other, source);
     let finder = KeyFinder { planner, sources: &[source], is_outer: &is_outer };
-    let mut design = IndexDesign::find(&finder, query, arm_position, &table_loop.access)?;
+    let keys = choose_keys(&finder, &planner.draft.tree.queries[query].arms[arm_position])?;
+    let mut design = IndexDesign::find(&finder, keys, query, arm_position, &table_loop.access)?;
     let copied_columns = design.columns_to_copy(planner)?;
     if !planner.is_forced() {
         let table = SampledTable::open(&planner.session, name, columns);
         let rows = estimate_rows_of_source(planner, source)?;
         let pays = match (&table_loop.access, &table) {
+            _ if table_loop.is_open_range && design.bounds().is_some_and(enclose_one_value) => {
+                rows >= MIN_ROWS_OF_HALF_SCAN
+                    && has_outer_rows(planner, plan, &design, MIN_HALF_SCANS)?
+            }
             (Access::AutomaticIndex, _) => rows >= MIN_ROWS_OF_AUTOMATIC_INDEX,
             (Access::Index { name, .. }, Some(table)) if rows >= MIN_ROWS_OF_WALKED_TABLE => {
                 let rows_per_key = table.rows_per_key(name, &table_loop.key_columns)?;

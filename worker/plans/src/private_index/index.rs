@@ -1,11 +1,19 @@
-//! A hash table from the values of some keys to the rows that may have them.
+//! A hash table from the values of some equalities to the rows that may have them. If the index has
+//! bounds too, an `IntervalTree` picks among those rows.
 
-use std::hash::{BuildHasher, Hasher};
+use std::{
+    hash::{BuildHasher, Hasher},
+    ops::Range,
+};
 
 use rusqlite::types::ValueRef;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use shop_sql_sqlite::connection::{RawValue, RowSink, TemporaryRows};
 
+use super::{
+    intervals::{BYTES_PER_INTERVAL, IntervalLayout, IntervalTree},
+    keys::{Key, split_off_bounds},
+};
 use crate::row_store::RowStore;
 
 /// About how much memory an index takes for each row, beside the row's values.
@@ -13,11 +21,42 @@ pub const BYTES_PER_ENTRY: usize = size_of::<Entry>() + 2;
 /// About how many entries share a bucket.
 const ENTRIES_PER_BUCKET: usize = 4;
 
+/// What an index must know of its keys.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct KeyLayout {
+    /// For each equality, whether NULL matches NULL, as it does under `IS`.
+    null_matches: Vec<bool>,
+    /// How the rows' sides of the two bounds are stored, if the index has bounds.
+    interval: Option<IntervalLayout>,
+}
+
+impl KeyLayout {
+    /// Returns the layout for an index that has these keys.
+    pub fn of(keys: &[Key]) -> Self {
+        let (equalities, bounds) = split_off_bounds(keys);
+        Self {
+            null_matches: equalities.iter().map(|key| key.null_matches).collect(),
+            interval: bounds.map(IntervalLayout::of),
+        }
+    }
+
+    /// Splits values into those for the equalities, those for the bounds, and the rest.
+    fn split<'a, T>(&self, values: &'a [T]) -> [&'a [T]; 3] {
+        let (equalities, rest) = values.split_at(self.null_matches.len());
+        let (bounds, rest) = rest.split_at(if self.interval.is_some() { 2 } else { 0 });
+        [equalities, bounds, rest]
+    }
+
+    /// Returns how many values each row has before its columns.
+    fn stored_bound_count(&self) -> usize {
+        self.interval.map_or(0, IntervalLayout::value_count)
+    }
+}
+
 /// An index. It is filled with rows that have the keys' values, then the columns to keep, and then
 /// any other values, which it ignores.
 pub struct PrivateIndex {
-    /// For each key, whether NULL matches NULL, as it does under `IS`.
-    null_matches: Vec<bool>,
+    layout: KeyLayout,
     column_count: usize,
     /// The only hashes that will be looked up, if they are known. No other row is kept.
     wanted_hashes: Option<FxHashSet<u32>>,
@@ -26,6 +65,8 @@ pub struct PrivateIndex {
     entries: Vec<Entry>,
     /// For each range of hashes, where its entries start. One more number is where the last ones end.
     bucket_starts: Vec<u32>,
+    /// The tree over the entries' rows, if the index has bounds and all rows have come.
+    intervals: Option<IntervalTree>,
     max_bytes: usize,
 }
 
@@ -47,18 +88,19 @@ impl Entry {
 impl PrivateIndex {
     /// Makes an empty index that will refuse to grow beyond `max_bytes`.
     pub fn new(
-        null_matches: Vec<bool>,
+        layout: KeyLayout,
         column_count: usize,
         wanted: Option<WantedHashes>,
         max_bytes: usize,
     ) -> Self {
         Self {
-            null_matches,
+            layout,
             column_count,
             wanted_hashes: wanted.map(|wanted| wanted.hashes),
             rows: RowStore::default(),
             entries: Vec::new(),
             bucket_starts: vec![0, 0],
+            intervals: None,
             max_bytes,
         }
     }
@@ -76,7 +118,23 @@ impl PrivateIndex {
         for bucket in 1..self.bucket_starts.len() {
             self.bucket_starts[bucket] += self.bucket_starts[bucket - 1];
         }
+        if let Some(interval) = self.layout.interval {
+            let groups = self.entries.chunk_by(|one, next| one.hash() == next.hash());
+            let rows_of_groups = groups.map(|group| group.iter().map(|entry| entry.row()));
+            self.intervals = Some(IntervalTree::new(interval, &self.rows, rows_of_groups));
+        }
         self
+    }
+
+    /// Returns the positions of the entries that have a hash.
+    fn entries_with(&self, hash: u32) -> Range<usize> {
+        let bucket = self.bucket_of(hash);
+        let bucket_start = self.bucket_starts[bucket] as usize;
+        // A bucket is long if one of its hashes is common, so the wanted entries are searched for.
+        let in_bucket = &self.entries[bucket_start..self.bucket_starts[bucket + 1] as usize];
+        let start = in_bucket.partition_point(|entry| entry.hash() < hash);
+        let end = in_bucket.partition_point(|entry| entry.hash() <= hash);
+        bucket_start + start..bucket_start + end
     }
 
     /// Returns the number of a hash's bucket, which grows with the hash.
@@ -87,7 +145,8 @@ impl PrivateIndex {
 
     /// Returns about how much memory the index takes.
     pub fn bytes(&self) -> usize {
-        self.rows.bytes.len() + self.entries.len() * BYTES_PER_ENTRY
+        let bytes_of_interval = if self.layout.interval.is_some() { BYTES_PER_INTERVAL } else { 0 };
+        self.rows.bytes.len() + self.entries.len() * (BYTES_PER_ENTRY + bytes_of_interval)
     }
 
     fn is_wanted(&self, hash: u32) -> bool {
@@ -97,12 +156,15 @@ impl PrivateIndex {
 
 impl RowSink for PrivateIndex {
     fn take_row(&mut self, values: &[RawValue]) -> Option<()> {
-        let (keys, columns) = values.split_at(self.null_matches.len());
-        let hash = hash_of_raw_values(keys)?;
+        let [equalities, bounds, columns] = self.layout.split(values);
+        let hash = hash_of_raw_values(equalities)?;
         if !self.is_wanted(hash) {
             return Some(());
         }
         self.entries.push(Entry(u64::from(hash) << 32 | u64::from(self.rows.next_position()?)));
+        for value in &bounds[..self.layout.stored_bound_count()] {
+            self.rows.push(value.read().ok()?);
+        }
         for value in &columns[..self.column_count] {
             // A copy would lose the mark that a value is JSON.
             if value.has_subtype() {
@@ -123,25 +185,27 @@ impl TemporaryRows for PrivateIndex {
             rows.sort_unstable();
             return self.wanted_hashes.is_none().then_some(());
         }
+        let [equalities, bounds, _] = self.layout.split(arguments);
         let mut hash = 0;
-        for (&value, &null_matches) in arguments.iter().zip(&self.null_matches) {
+        for (&value, &null_matches) in equalities.iter().zip(&self.layout.null_matches) {
             if value == ValueRef::Null && !null_matches {
                 return Some(());
             }
             hash = hash_after(hash, value);
         }
-        let bucket = self.bucket_of(hash);
-        let range = self.bucket_starts[bucket] as usize..self.bucket_starts[bucket + 1] as usize;
-        // A bucket is long if one of its hashes is common, so the wanted entries are searched for.
-        let in_bucket = &self.entries[range];
-        let first = in_bucket.partition_point(|entry| entry.hash() < hash);
-        let found = in_bucket[first..].iter().take_while(|entry| entry.hash() == hash);
-        rows.extend(found.map(|entry| entry.row()));
+        let positions = self.entries_with(hash);
+        match &self.intervals {
+            Some(intervals) => {
+                intervals.find(&self.rows, positions, bounds.try_into().ok()?, rows);
+                rows.sort_unstable();
+            }
+            None => rows.extend(self.entries[positions].iter().map(|entry| entry.row())),
+        }
         self.is_wanted(hash).then_some(())
     }
 
     fn read_value(&self, row: u32, column: usize, take: &mut dyn FnMut(ValueRef)) {
-        take(self.rows.value(row, column));
+        take(self.rows.value(row, self.layout.stored_bound_count() + column));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the equalities by which some rows could be looked up.
+//! What a key is, and how to find the equalities by which some rows could be looked up.
 
 use shop_sql_syntax::tree::{Expr, ExprKind, SourceId};
 
@@ -8,37 +8,71 @@ use crate::{
     planner::Planner,
 };
 
-/// The most keys that one index has.
+/// The most equalities that one index has.
 const MAX_KEYS: usize = 3;
 /// The most indexes that one condition with `OR` gets.
 const MAX_ALTERNATIVES: usize = 4;
 
-/// An equality between the indexed rows and a value from outer rows.
+/// A comparison between the indexed rows and a value from outer rows.
 #[derive(Clone)]
 pub struct Key {
-    /// The whole equality.
+    /// The whole condition that has the comparison.
     pub condition: Expr,
+    /// How `own` compares with `value` in a row that meets the key.
+    pub relation: Relation,
     /// The side that reads the indexed rows.
     pub own: Expr,
     /// The side that reads outer rows.
     pub value: Expr,
-    /// Whether NULL matches NULL, as it does under `IS`.
+    /// Whether a row in which `own` is NULL can meet the key, as it can under `IS`.
     pub null_matches: bool,
-    /// Whether SQLite might convert between a text and a number to compare the two sides.
-    may_convert: bool,
+    /// What SQLite may do to the two sides before it compares them.
+    pub conversion: Conversion,
+}
+
+/// How a key's own side compares with its value. A strict bound counts as one that is not strict.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Relation {
+    Equal,
+    AtMost,
+    AtLeast,
+}
+
+/// A conversion that makes the two sides of a comparison alike.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Conversion {
+    None,
+    /// A text that looks like a number becomes that number.
+    TextToNumber,
+    /// A number becomes its text.
+    NumberToText,
 }
 
 impl Key {
-    /// Writes SQL for what the index hashes of one side, given that side's SQL.
-    ///
-    /// Where SQLite might convert, a text that looks like a number is hashed as that number. That
-    /// also covers a number which SQLite compares as text, since its text has all of its digits.
-    pub fn hashed_sql(&self, side_sql: &str) -> String {
-        if !self.may_convert {
-            return side_sql.into();
+    /// Writes SQL for the converted value of one side, given that side's SQL.
+    pub fn converted_sql(&self, side_sql: &str) -> String {
+        match self.conversion {
+            Conversion::None => side_sql.into(),
+            Conversion::TextToNumber => {
+                let number = format!("CAST({side_sql} AS NUMERIC)");
+                format!("CASE WHEN {number} = {side_sql} THEN {number} ELSE {side_sql} END")
+            }
+            // Every number sorts before the empty text, and a unary plus keeps it from being converted.
+            Conversion::NumberToText => format!(
+                "CASE WHEN +({side_sql}) < '' THEN CAST({side_sql} AS TEXT) ELSE {side_sql} END"
+            ),
         }
-        let number = format!("CAST({side_sql} AS NUMERIC)");
-        format!("CASE WHEN {number} = {side_sql} THEN {number} ELSE {side_sql} END")
+    }
+}
+
+/// Splits the keys of one index into its equalities and, if it has them, its two bounds. The bounds
+/// come last, `AtMost` before `AtLeast`.
+pub fn split_off_bounds(keys: &[Key]) -> (&[Key], Option<&[Key; 2]>) {
+    match keys.split_last_chunk() {
+        Some((equalities, bounds @ [_, last])) if last.relation != Relation::Equal => {
+            (equalities, Some(bounds))
+        }
+        _ => (keys, None),
     }
 }
 
@@ -52,9 +86,9 @@ pub struct KeyFinder<'a> {
 }
 
 impl KeyFinder<'_> {
-    /// Returns lists of keys. A row that meets all the conditions meets all the keys of some list.
+    /// Returns lists of equalities. A row that meets all the conditions meets all the keys of some list.
     /// There is more than one list only if the keys come from the branches of an `OR`.
-    pub fn alternatives(&self, conditions: &[&Expr]) -> Vec<Vec<Key>> {
+    pub fn equalities(&self, conditions: &[&Expr]) -> Vec<Vec<Key>> {
         let keys = self.keys_among(conditions);
         if !keys.is_empty() {
             return vec![keys];
@@ -78,6 +112,13 @@ impl KeyFinder<'_> {
         is_plain(expr) && !read.is_empty() && read.iter().all(|read| self.sources.contains(read))
     }
 
+    /// Returns whether an expression reads outer rows and nothing else.
+    pub fn is_outer_value(&self, expr: &Expr) -> bool {
+        let read = sources_of(expr);
+        let is_outer = |&read: &SourceId| !self.sources.contains(&read) && (self.is_outer)(read);
+        is_plain(expr) && !read.is_empty() && read.iter().all(is_outer)
+    }
+
     fn keys_among(&self, conditions: &[&Expr]) -> Vec<Key> {
         let keys = conditions.iter().filter_map(|condition| self.as_key(condition));
         keys.take(MAX_KEYS).collect()
@@ -91,21 +132,20 @@ impl KeyFinder<'_> {
         };
         let (own, value) =
             if self.reads_only_own_rows(left) { (left, right) } else { (right, left) };
-        let value_sources = sources_of(value);
-        let is_outer_value = is_plain(value)
-            && !value_sources.is_empty()
-            && value_sources
-                .iter()
-                .all(|&read| !self.sources.contains(&read) && (self.is_outer)(read));
-        if !self.reads_only_own_rows(own) || !is_outer_value {
+        if !self.reads_only_own_rows(own) || !self.is_outer_value(value) {
             return None;
         }
+        // Hashing a text as the number that it looks like also covers a number which SQLite compares
+        // as text, since its text has all of its digits.
+        let conversion =
+            if self.may_convert(own, value) { Conversion::TextToNumber } else { Conversion::None };
         Some(Key {
             condition: condition.clone(),
+            relation: Relation::Equal,
             own: own.clone(),
             value: value.clone(),
             null_matches: *operator == "IS",
-            may_convert: self.may_convert(own, value),
+            conversion,
         })
     }
 

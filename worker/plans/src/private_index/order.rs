@@ -28,6 +28,19 @@ pub fn ignores_order_of_rows(planner: &Planner, query_id: QueryId, arm: &SelectA
         || is_list(tree, query_id) && query.limit.is_empty() && !arm.is_distinct
 }
 
+/// Returns whether the order of an arm's rows shows only as that of the statement's rows, where the
+/// SQL leaves that open.
+pub fn only_orders_the_result(planner: &Planner, query_id: QueryId, arm: &SelectArm) -> bool {
+    let tree = &planner.draft.tree;
+    let query = &tree.queries[query_id];
+    let combines_rows = query.arms.len() > 1
+        || arm.is_grouped()
+        || arm.is_distinct
+        || tree.expressions(query).any(has_window);
+    let takes_first_rows = !query.limit.is_empty() && query.order.is_empty();
+    query.role == QueryRole::Statement && !combines_rows && !takes_first_rows
+}
+
 /// Returns whether an expression reads rows only through aggregates that ignore their order.
 fn is_made_of_unordered_aggregates(planner: &Planner, expr: &Expr) -> bool {
     if !expr.is_aggregate() {

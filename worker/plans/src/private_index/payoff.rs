@@ -33,8 +33,6 @@ const MAX_TRIED_ROWS: u64 = 16;
 const MAX_SHARE_FOR_ROWIDS: f64 = 1.0 / 30.0;
 /// A copy is no quicker than a scan if a look-up finds more than this share of the rows.
 const MAX_SHARE_FOR_COPY: f64 = 1.0 / 5.0;
-/// The share of the rows that a look-up is taken to find if they cannot be sampled.
-const ASSUMED_SHARE: f64 = 1e-4;
 /// Where rowids would do, a copy is made only if it has at most this many columns.
 const MAX_COLUMNS_WORTH_COPYING: usize = 5;
 
@@ -63,26 +61,28 @@ pub fn keep_if_it_pays(
     if rows < MIN_INDEXED_ROWS {
         return None;
     }
-    let share = match &forms.table {
-        Some(table) => share_per_look_up(planner, table, &design)?,
-        None => ASSUMED_SHARE,
-    };
+    let share = share_per_look_up(planner, forms.table.as_ref(), &design, outer_rows)?;
     design.rows_per_look_up = rows * share;
     let reads_all_rows = forms.is_filled_alike
         || first_loop.is_full_scan()
         || first_loop.access == Access::AutomaticIndex;
     let scan = RepeatedScan { rows, reads_all_rows, reads_half: first_loop.is_open_range };
     let outer_count = outer_count_if_index_pays(planner, outer_rows, &design, &scan)?;
-    design.has_few_outer_rows = outer_count * share < 0.5 && outer_count < MAX_COUNTED_ROWS as f64;
+    design.has_few_outer_rows = design.bounds().is_none()
+        && outer_count * share < 0.5
+        && outer_count < MAX_COUNTED_ROWS as f64;
 
     let is_copy_better = |columns: &Vec<CopiedColumn>| {
         let Some(table) = forms.table.as_ref().filter(|_| forms.can_hold_rowids) else {
             return true;
         };
         let kept_share = if design.has_few_outer_rows { outer_count * share } else { 1.0 };
+        // An index with bounds holds their values in either form, so a copy adds little to its size.
+        let share_of_memory = if design.bounds().is_some() { 0.8 } else { 0.5 };
+        let max_bytes = planner.bytes_left as f64 * share_of_memory;
         columns.len() <= MAX_COLUMNS_WORTH_COPYING
             && estimate_bytes_of_copy(planner, table, &design, columns)
-                .is_some_and(|bytes| bytes * kept_share <= planner.bytes_left as f64 / 2.0)
+                .is_some_and(|bytes| bytes * kept_share <= max_bytes)
     };
     design.copied_columns = forms.copied_columns.filter(is_copy_better);
     let max_share =
@@ -96,7 +96,7 @@ struct RepeatedScan {
     rows: f64,
     /// Whether SQLite's loops ignore the outer values.
     reads_all_rows: bool,
-    /// Whether SQLite reads the rows after or before some rowid, which are half of them on average.
+    /// Whether SQLite reads the rows after or before some value, which are half of them on average.
     reads_half: bool,
 }
 

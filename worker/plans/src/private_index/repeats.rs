@@ -4,8 +4,9 @@ use shop_sql_syntax::tree::{QueryId, SelectArm, SourceId};
 
 use super::{
     design::{CopiedColumn, IndexDesign},
+    key_choice::choose_keys,
     keys::{Key, KeyFinder},
-    order::ignores_order_of_rows,
+    order::{ignores_order_of_rows, only_orders_the_result},
     payoff::{SafeForms, keep_if_it_pays},
 };
 use crate::{
@@ -86,13 +87,20 @@ impl ArmInPlan<'_> {
                 || is_outer_loop(planner, self.plan, other, first_source)
         };
         let finder = KeyFinder { planner, sources, is_outer: &is_outer };
-        let mut design = IndexDesign::find(&finder, self.query, self.position, &first_loop.access)?;
+        let keys = choose_keys(&finder, self.arm)?;
+        let mut design =
+            IndexDesign::find(&finder, keys, self.query, self.position, &first_loop.access)?;
         if self.is_looked_up_already(&design, first_loop) {
             return None;
         }
 
         let ignores_order = ignores_order_of_rows(planner, self.query, self.arm);
-        let forms = self.safe_forms(&design, first_loop, ignores_order)?;
+        let mut forms = self.safe_forms(&design, first_loop, ignores_order);
+        // SQLite's order of the rows is given up only where no form of the index can keep it.
+        if forms.is_none() && only_orders_the_result(planner, self.query, self.arm) {
+            forms = self.safe_forms(&design, first_loop, true);
+        }
+        let forms = forms?;
         if !ignores_order && sources.len() == 1 && self.arm.from.len() > 2 {
             design.order_of_loops = self.order_of_loops_around(&design);
         }
@@ -110,12 +118,12 @@ impl ArmInPlan<'_> {
         design.copied_columns =
             forms.copied_columns.filter(|_| prefers_copies || !forms.can_hold_rowids);
         // Both ways to fill an index are tested so.
-        design.has_few_outer_rows = first_source.is_multiple_of(2);
+        design.has_few_outer_rows = first_source.is_multiple_of(2) && design.bounds().is_none();
         Some(design)
     }
 
     /// Returns the forms of an index that keep the query's result, or `None` if neither does.
-    /// `ignores_order` is whether no result depends on the order of the indexed rows.
+    /// `ignores_order` is whether the indexed rows may come in any order.
     fn safe_forms(
         &self,
         design: &IndexDesign,
@@ -169,7 +177,7 @@ impl ArmInPlan<'_> {
     }
 
     /// Returns whether SQLite already finds the rows by their rowid, by a stored index on all the keys,
-    /// or by an automatic index on any of them.
+    /// or by an automatic index on any of them. An automatic index never serves bounds.
     fn is_looked_up_already(&self, design: &IndexDesign, first_loop: &Loop) -> bool {
         if first_loop.is_full_scan() || first_loop.is_open_range {
             return false;
@@ -183,7 +191,9 @@ impl ArmInPlan<'_> {
             })
         };
         match (&first_loop.access, &design.alternatives[..]) {
-            (Access::AutomaticIndex, [keys]) => keys.iter().any(is_used),
+            (Access::AutomaticIndex, [keys]) if design.bounds().is_none() => {
+                keys.iter().any(is_used)
+            }
             (Access::AutomaticIndex, _) => false,
             (Access::Index { .. } | Access::Other, [keys]) => keys.iter().all(is_used),
             _ => true,

@@ -1,41 +1,95 @@
 //! Estimates the sizes that decide whether an index pays, and whether it fits in memory.
 
-use shop_sql_syntax::tree::{Expr, ExprKind};
+use shop_sql_syntax::tree::{Expr, ExprKind, SourceId};
 
 use super::{
+    bounds::enclose_one_value,
     design::{CopiedColumn, IndexDesign},
     index::BYTES_PER_ENTRY,
+    intervals::{BYTES_PER_INTERVAL, IntervalLayout},
+    keys::{Key, split_off_bounds},
 };
 use crate::{
-    editing::join_with, planner::Planner, row_store::BYTES_PER_VALUE, sampling::SampledTable,
-    steps::alias_of,
+    editing::join_with, outer_rows::OuterRows, planner::Planner, row_store::BYTES_PER_VALUE,
+    sampling::SampledTable, steps::alias_of,
 };
 
-/// Estimates the share of a table's rows that one look-up finds.
+/// The share of the rows that a look-up is taken to find if they cannot be sampled.
+const ASSUMED_SHARE: f64 = 1e-4;
+/// The share of the rows that is taken to meet two unrelated bounds if the rows cannot be sampled.
+const ASSUMED_SHARE_OF_UNRELATED_BOUNDS: f64 = 0.25;
+/// For how many outer rows a sample is tested against the bounds.
+const SAMPLED_OUTER_ROWS: u32 = 16;
+
+/// Estimates the share of the indexed rows that one look-up finds. `table` is those rows, if they can
+/// be sampled.
 pub fn share_per_look_up(
     planner: &Planner,
-    table: &SampledTable,
+    table: Option<&SampledTable>,
     design: &IndexDesign,
+    outer_rows: &OuterRows,
 ) -> Option<f64> {
-    let printer = planner.draft.printer();
-    let mut share = 0.0;
-    for keys in &design.alternatives {
-        let own_sql: Vec<String> = keys.iter().map(|key| printer.operand(&key.own)).collect();
-        let mut can_match = vec!["1".to_owned()];
-        for (key, sql) in keys.iter().zip(&own_sql) {
-            if !key.null_matches {
-                can_match.push(format!("{sql} IS NOT NULL"));
-            }
-        }
-        let (alias, keys_sql) = (alias_of(design.sources[0]), own_sql.join(", "));
-        let can_match_sql = can_match.join(" AND ");
-        let by_pairs = table.share_with_equal_values(&alias, &keys_sql, &can_match_sql)?;
-        // Evenly spread rows have no equal keys if a table is stored in the order of those keys.
-        let groups = table.group_count(&alias, &keys_sql, table.row_count()?)?;
-        let by_groups = table.share_meeting(&alias, &can_match_sql)? / groups.max(1.0);
-        share += by_pairs.max(by_groups);
+    let source = design.sources[0];
+    if let Some(bounds) = design.bounds() {
+        let (equalities, _) = split_off_bounds(&design.alternatives[0]);
+        let assumed = if enclose_one_value(bounds) {
+            ASSUMED_SHARE
+        } else {
+            ASSUMED_SHARE_OF_UNRELATED_BOUNDS
+        };
+        let Some(table) = table else { return Some(assumed) };
+        let sampled = share_meeting_bounds(planner, table, source, bounds, outer_rows);
+        let of_equalities = share_meeting_equalities(planner, table, source, equalities)?;
+        return Some(sampled.unwrap_or(assumed) * of_equalities);
     }
-    Some(share)
+    let Some(table) = table else { return Some(ASSUMED_SHARE) };
+    let share_of = |keys: &Vec<Key>| share_meeting_equalities(planner, table, source, keys);
+    design.alternatives.iter().map(share_of).sum()
+}
+
+/// Estimates the share of a table's rows that meet some equalities with one outer row.
+pub fn share_meeting_equalities(
+    planner: &Planner,
+    table: &SampledTable,
+    source: SourceId,
+    keys: &[Key],
+) -> Option<f64> {
+    if keys.is_empty() {
+        return Some(1.0);
+    }
+    let printer = planner.draft.printer();
+    let own_sql: Vec<String> = keys.iter().map(|key| printer.operand(&key.own)).collect();
+    let mut can_match = vec!["1".to_owned()];
+    for (key, sql) in keys.iter().zip(&own_sql) {
+        if !key.null_matches {
+            can_match.push(format!("{sql} IS NOT NULL"));
+        }
+    }
+    let (alias, keys_sql) = (alias_of(source), own_sql.join(", "));
+    let can_match_sql = can_match.join(" AND ");
+    let by_pairs = table.share_with_equal_values(&alias, &keys_sql, &can_match_sql)?;
+    // Evenly spread rows have no equal keys if a table is stored in the order of those keys.
+    let groups = table.group_count(&alias, &keys_sql, table.row_count()?)?;
+    let by_groups = table.share_meeting(&alias, &can_match_sql)? / groups.max(1.0);
+    Some(by_pairs.max(by_groups))
+}
+
+/// Estimates the share of a table's rows that meet two bounds, from the first few outer rows.
+fn share_meeting_bounds(
+    planner: &Planner,
+    table: &SampledTable,
+    source: SourceId,
+    bounds: &[Key; 2],
+    outer_rows: &OuterRows,
+) -> Option<f64> {
+    const PARTS: f64 = 1e6;
+    let conditions = bounds.each_ref().map(|key| planner.draft.printer().operand(&key.condition));
+    let share_sql = table.share_meeting_sql(&alias_of(source), &conditions.join(" AND "));
+    let parts = planner.session.sample_integers(&outer_rows.statement(
+        &format!("CAST(({share_sql}) * {PARTS} AS INTEGER)"),
+        &format!(" LIMIT {SAMPLED_OUTER_ROWS}"),
+    ))?;
+    Some(parts.iter().sum::<i64>() as f64 / PARTS / parts.len().max(1) as f64)
 }
 
 /// Estimates how much memory a copy of a table's rows would take.
@@ -46,13 +100,20 @@ pub fn estimate_bytes_of_copy(
     columns: &[CopiedColumn],
 ) -> Option<f64> {
     let (printer, alias) = (planner.draft.printer(), alias_of(design.sources[0]));
-    let mut lengths = Vec::new();
-    for copied in columns {
-        let column = printer.operand(&Expr::new(ExprKind::Column(copied.original.clone()), []));
-        lengths
-            .push(format!("iif(typeof({column}) IN ('text', 'blob'), octet_length({column}), 0)"));
+    let column_of =
+        |copied: &CopiedColumn| Expr::new(ExprKind::Column(copied.original.clone()), []);
+    let mut values: Vec<Expr> = columns.iter().map(column_of).collect();
+    let mut fixed_bytes = BYTES_PER_ENTRY;
+    if let Some(bounds) = design.bounds() {
+        let stored_bounds = &bounds[..IntervalLayout::of(bounds).value_count()];
+        values.extend(stored_bounds.iter().map(|bound| bound.own.clone()));
+        fixed_bytes += BYTES_PER_INTERVAL;
     }
-    let fixed_bytes = BYTES_PER_ENTRY + columns.len() * BYTES_PER_VALUE;
+    fixed_bytes += values.len() * BYTES_PER_VALUE;
+    let mut lengths = Vec::new();
+    for value in values.iter().map(|value| printer.operand(value)) {
+        lengths.push(format!("iif(typeof({value}) IN ('text', 'blob'), octet_length({value}), 0)"));
+    }
     let bytes_per_row = fixed_bytes as f64 + table.average_of(&alias, &lengths.join(" + "))?;
     let share_kept = match join_with("AND", design.filter.iter().cloned()) {
         Some(filter) => table.share_meeting(&alias, &printer.operand(&filter))?,

@@ -33,7 +33,13 @@ fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
 /// Returns whether plans keep the order in which SQLite reads these rows, though SQL leaves it open.
 /// SQLite may join the groups of the view `g` in another order once they are a table.
 fn keeps_order(rows_sql: &str) -> bool {
-    !rows_sql.contains(" g ")
+    !rows_sql.contains(" g ") && !has_right_join(rows_sql)
+}
+
+/// Returns whether rows come from a `RIGHT` or `FULL` join. Beside a private index, SQLite reads the
+/// other tables of such a join in another order now and then.
+fn has_right_join(rows_sql: &str) -> bool {
+    rows_sql.contains("RIGHT") || rows_sql.contains("FULL")
 }
 
 pub fn database_script(random: &mut Rng) -> String {
@@ -142,7 +148,36 @@ impl Queries<'_> {
         }
     }
 
-    fn equality(&mut self, own: &str, others: &[&str]) -> String {
+    /// Returns conditions that put a value of the source `own` between outer values, or the reverse.
+    fn range(&mut self, own: &str, others: &[&str]) -> String {
+        let form = self.pick(&[
+            "{own} BETWEEN {outer} AND {outer2}",
+            "{outer} BETWEEN {own} AND {own2}",
+            "{own} > {outer} AND {own} <= {outer2}",
+            "{outer} >= {own} AND {outer2} < {own2}",
+            "{own} <= {outer} AND ({own2} IS NULL OR {own2} >= {outer})",
+            "({outer} > {own} OR {own} ISNULL) AND ({own} IS NULL OR {own} >= {outer2})",
+            "{own} <= {outer} AND ({own} IS NULL OR {own2} >= {outer})",
+            "{own} >= {outer} AND {own} <= {outer}",
+        ]);
+        let mut sql = form.to_owned();
+        for (name, aliases) in
+            [("{own}", &[own][..]), ("{own2}", &[own]), ("{outer}", others), ("{outer2}", others)]
+        {
+            sql = sql.replace(name, &format!("({})", self.value(aliases)));
+        }
+        match self.random.u8(..6) {
+            0 | 1 => format!("{} AND {sql}", self.join_condition(own, others)),
+            2 => format!("{sql} AND {}", self.condition(&[own])),
+            _ => sql,
+        }
+    }
+
+    /// Returns conditions that join the source `own` to outer rows. Most are equalities.
+    fn join_condition(&mut self, own: &str, others: &[&str]) -> String {
+        if self.one_in(4) {
+            return self.range(own, others);
+        }
         let form = self.pick(&[
             "#",
             "#",
@@ -166,8 +201,8 @@ impl Queries<'_> {
             format!("{value} {operator} {column}")
         };
         match self.random.u8(..7) {
-            0 => format!("{equality} AND {}", self.equality(own, others)),
-            3 if self.one_in(2) => format!("({equality} OR {})", self.equality(own, others)),
+            0 => format!("{equality} AND {}", self.join_condition(own, others)),
+            3 if self.one_in(2) => format!("({equality} OR {})", self.join_condition(own, others)),
             1 => format!("{equality} AND {}", self.condition(&[own])),
             2 if self.one_in(2) => format!("{} AND {equality}", self.condition(&[own])),
             2 => format!("{equality} AND {own}.id < {}.id", others[0]),
@@ -212,7 +247,7 @@ impl Queries<'_> {
             let (table, alias) = (self.table(), aliases[position]);
             sql += &format!(
                 " {join} {table} {alias} ON {}",
-                self.equality(alias, &aliases[..position])
+                self.join_condition(alias, &aliases[..position])
             );
         }
         if has_filter {
@@ -249,10 +284,9 @@ impl Queries<'_> {
             (0..[0, 1, 1, 1, 2, 2][self.random.usize(..6)]).map(|_| self.value(aliases)).collect();
         let aggregate = self.aggregate(aliases);
         let key = keys.first().cloned().unwrap_or_else(|| self.aggregate(aliases));
-        // SQLite may take a bare column from any row. Beside an index, it reads the other tables of a
-        // `RIGHT` or `FULL` join in another order now and then.
+        // SQLite may take a bare column from any row.
         let third = match self.random.u8(..12) {
-            0 if !rows.contains("RIGHT") && !rows.contains("FULL") => self.column(aliases),
+            0 if !has_right_join(&rows) => self.column(aliases),
             1 | 2 => self.test_of(&key),
             3 => self.test_of(&aggregate),
             4 => format!("rank() OVER (ORDER BY {key} DESC)"),
@@ -291,12 +325,12 @@ impl Queries<'_> {
         let mut own: &[&str] = &["i"];
         if self.one_in(4) {
             let join = self.pick(&["JOIN", "JOIN", "JOIN", "LEFT JOIN"]);
-            inner += &format!(" {join} {} j ON {}", self.table(), self.equality("j", own));
+            inner += &format!(" {join} {} j ON {}", self.table(), self.join_condition("j", own));
             own = &["i", "j"];
         }
         let keeps_order = keeps_order(&inner);
         let keyed = self.pick(own);
-        inner += &format!(" WHERE {}", self.equality(keyed, aliases));
+        inner += &format!(" WHERE {}", self.join_condition(keyed, aliases));
         match self.random.u8(..10) {
             0 => format!("EXISTS (SELECT {} {inner})", self.pick(&["1", "*"])),
             1 => format!("NOT EXISTS (SELECT 1 {inner})"),
@@ -312,8 +346,11 @@ impl Queries<'_> {
             4 if keeps_order => format!("(SELECT {} {inner})", self.value(own)),
             5 if keeps_order => format!("(SELECT group_concat(i.id) {inner})"),
             6 if self.one_in(2) => {
-                let nested =
-                    format!("FROM {} n WHERE {}", self.table(), self.equality("n", &["i", "x"]));
+                let nested = format!(
+                    "FROM {} n WHERE {}",
+                    self.table(),
+                    self.join_condition("n", &["i", "x"])
+                );
                 format!("(SELECT count(*) {inner} AND EXISTS (SELECT 1 {nested}))")
             }
             _ => format!("(SELECT {} {inner})", self.aggregate(own)),
@@ -384,14 +421,14 @@ impl Queries<'_> {
                 SELECT i.a, i.b, x.c, i.id, x.id + 1 FROM k x JOIN {} i ON {} WHERE x.id < 3)
                 SELECT d AS p, count(*) AS q, max(id) AS r FROM k GROUP BY 1",
                 self.pick(&["t", "u", "w", "v"]),
-                self.equality("i", &["x"])
+                self.join_condition("i", &["x"])
             ),
             17 => format!(
                 "WITH k(a, b, c, d, id) AS {} (SELECT p, q, r, 1, q FROM ({}))
                 SELECT x.a AS p, x.b AS q, (SELECT count(*) FROM k i WHERE {}) AS r FROM k x",
                 self.pick(&["", "MATERIALIZED", "NOT MATERIALIZED"]),
                 self.grouped(),
-                self.equality("i", &["x"])
+                self.join_condition("i", &["x"])
             ),
             3 => format!(
                 "SELECT j.value AS p, y.id AS q, y.a AS r FROM json_each('[1, 2.0, \"a\", \"1\", null, 0.3]') j {} t y ON y.{} = j.value",
