@@ -9,6 +9,8 @@ use crate::session::Session;
 
 /// The name by which plans read a table's rowid.
 pub const ROWID: &str = "_rowid_";
+/// The unit in which SQL gives a share, since a sample's results are integers.
+pub const MILLION: f64 = 1e6;
 /// How many rows, from all over a table, a sample has.
 const SAMPLE_ROWS: u32 = 200;
 /// The most rows of the sample from which the number of groups is estimated.
@@ -95,16 +97,18 @@ impl<'a> SampledTable<'a> {
 
     /// Estimates the share of the rows that meet a condition, which calls the table `alias`.
     pub fn share_meeting(&self, alias: &str, condition_sql: &str) -> Option<f64> {
-        let counts = self.session.sample_integers(&format!(
-            "SELECT count(*) FILTER (WHERE {condition_sql}), count(*) {}",
-            self.sample_sql(alias)
-        ))?;
-        Some(counts[0] as f64 / (counts[1] as f64).max(1.0))
+        let millionths =
+            self.session.sample_integers(&self.millionths_meeting_sql(alias, condition_sql))?;
+        Some(millionths[0] as f64 / MILLION)
     }
 
-    /// Writes a query for the estimate of `share_meeting`. Its condition may read outer rows.
-    pub fn share_meeting_sql(&self, alias: &str, condition_sql: &str) -> String {
-        format!("SELECT ifnull(avg(({condition_sql}) IS TRUE), 0) {}", self.sample_sql(alias))
+    /// Writes a query for the estimate of `share_meeting`, as a whole number of millionths. Its
+    /// condition may read outer rows.
+    pub fn millionths_meeting_sql(&self, alias: &str, condition_sql: &str) -> String {
+        format!(
+            "SELECT count(*) FILTER (WHERE {condition_sql}) * {MILLION} / max(count(*), 1) {}",
+            self.sample_sql(alias)
+        )
     }
 
     /// Estimates the average of an integer expression, which calls the table `alias`.

@@ -41,6 +41,8 @@ pub struct Loop {
     /// Whether the loop reads all the rows before, or all those after, some rowid or some key of
     /// an index.
     pub is_open_range: bool,
+    /// Whether the loop reads only the rows between two values of some column.
+    pub is_closed_range: bool,
 }
 
 /// The b-tree through which a loop finds its rows.
@@ -179,6 +181,7 @@ impl Loop {
             key_columns,
             is_open_range: !keys.contains(" AND ")
                 && (keys.ends_with("<?") || keys.ends_with(">?")),
+            is_closed_range: keys.contains(">?") && keys.contains("<?"),
         })
     }
 }

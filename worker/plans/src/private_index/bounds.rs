@@ -24,7 +24,18 @@ pub fn find_bounds(finder: &KeyFinder, conditions: &[&Expr]) -> Option<[Key; 2]>
             pairs.push([at_most.clone(), at_least.clone()]);
         }
     }
-    pairs.iter().find(|pair| enclose_one_value(pair)).or(pairs.first()).cloned()
+    pairs.into_iter().min_by_key(|pair| {
+        (!enclose_one_value(pair), pair.iter().filter(|bound| orders_pairs_of_rows(bound)).count())
+    })
+}
+
+/// Returns whether a bound compares two columns of one name, as `a.id < b.id` does. That only keeps a
+/// join of a table with itself from giving each pair twice, so half of all rows meet it.
+fn orders_pairs_of_rows(bound: &Key) -> bool {
+    match (bound.own.as_column(), bound.value.as_column()) {
+        (Some(own), Some(value)) => own.written.name.eq_ignore_ascii_case(&value.written.name),
+        _ => false,
+    }
 }
 
 /// Returns whether two bounds put one value between two others, as `BETWEEN` does. Few rows tend to

@@ -6,7 +6,7 @@ use shop_sql_sqlite::connection::ROW_COLLECTOR;
 use shop_sql_syntax::{
     SqlPrinter,
     names::quote_name,
-    tree::{ColumnRef, Expr, ExprKind, QueryId, SelectArm, SourceId},
+    tree::{ColumnRef, Expr, ExprKind, QueryId, QueryTree, SelectArm, SourceId},
 };
 
 use super::keys::{Key, KeyFinder, split_off_bounds};
@@ -19,7 +19,7 @@ use crate::{
     failure::{can_fail_or_reads_failing_result, has_failing_subquery},
     planner::Planner,
     sampling::ROWID,
-    steps::Access,
+    steps::{Access, Loop},
 };
 
 /// The most columns that a copy has. With the keys, they are the arguments of one function call.
@@ -118,6 +118,15 @@ impl IndexDesign {
     /// Returns the index's two bounds, if it has them. It then has only one list of keys.
     pub fn bounds(&self) -> Option<&[Key; 2]> {
         split_off_bounds(&self.alternatives[0]).1
+    }
+
+    /// Returns whether the index has bounds, and one of SQLite's loops finds its rows by some of the
+    /// keys but not by both bounds. That loop reads many rows that the index would skip.
+    pub fn has_bound_missed_by(&self, tree: &QueryTree, table_loop: &Loop) -> bool {
+        let keys = &self.alternatives[0];
+        let is_key = |name: &String| keys.iter().any(|key| key.is_on_column(tree, name));
+        let uses_only_keys = table_loop.is_open_range || table_loop.key_columns.iter().all(is_key);
+        self.bounds().is_some() && uses_only_keys && !table_loop.is_closed_range
     }
 
     /// Returns the sources that the keys' values come from.

@@ -1,6 +1,6 @@
 //! What a key is, and how to find the equalities by which some rows could be looked up.
 
-use shop_sql_syntax::tree::{Expr, ExprKind, SourceId};
+use shop_sql_syntax::tree::{Expr, ExprKind, QueryTree, SourceId};
 
 use crate::{
     comparison::comparison_of,
@@ -49,6 +49,13 @@ pub enum Conversion {
 }
 
 impl Key {
+    /// Returns whether the key's own side is the column `name` of a table, or stands for that column.
+    pub fn is_on_column(&self, tree: &QueryTree, name: &str) -> bool {
+        let origin = tree.origin_column(&self.own).map(|(_, column)| column);
+        let mut columns = origin.into_iter().chain(self.own.as_column());
+        columns.any(|column| column.written.name.eq_ignore_ascii_case(name))
+    }
+
     /// Writes SQL for the converted value of one side, given that side's SQL.
     pub fn converted_sql(&self, side_sql: &str) -> String {
         match self.conversion {

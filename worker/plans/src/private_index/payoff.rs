@@ -5,7 +5,7 @@ use shop_sql_syntax::tree::QueryRole;
 
 use super::{
     design::{CopiedColumn, IndexDesign},
-    sizes::{estimate_bytes_of_copy, share_per_look_up},
+    sizes::{estimate_bytes_of_copy, share_per_look_up, share_within_bounds},
 };
 use crate::{
     costs::{FOUND_ROW_COST, LOOK_UP_COST, SCANNED_ROW_COST},
@@ -32,7 +32,7 @@ const MAX_TRIED_ROWS: u64 = 16;
 /// An index of rowids is no quicker than a scan if a look-up finds more than this share of the rows.
 const MAX_SHARE_FOR_ROWIDS: f64 = 1.0 / 30.0;
 /// A copy is no quicker than a scan if a look-up finds more than this share of the rows.
-const MAX_SHARE_FOR_COPY: f64 = 1.0 / 5.0;
+pub const MAX_SHARE_FOR_COPY: f64 = 1.0 / 5.0;
 /// Where rowids would do, a copy is made only if it has at most this many columns.
 const MAX_COLUMNS_WORTH_COPYING: usize = 5;
 
@@ -66,7 +66,9 @@ pub fn keep_if_it_pays(
     let reads_all_rows = forms.is_filled_alike
         || first_loop.is_full_scan()
         || first_loop.access == Access::AutomaticIndex;
-    let scan = RepeatedScan { rows, reads_all_rows, reads_half: first_loop.is_open_range };
+    let reads_needless_rows =
+        first_loop.is_open_range || design.has_bound_missed_by(&planner.draft.tree, first_loop);
+    let scan = RepeatedScan { rows, reads_all_rows, reads_needless_rows };
     let outer_count = outer_count_if_index_pays(planner, outer_rows, &design, &scan)?;
     design.has_few_outer_rows = design.bounds().is_none()
         && outer_count * share < 0.5
@@ -87,7 +89,12 @@ pub fn keep_if_it_pays(
     design.copied_columns = forms.copied_columns.filter(is_copy_better);
     let max_share =
         if design.copied_columns.is_some() { MAX_SHARE_FOR_COPY } else { MAX_SHARE_FOR_ROWIDS };
-    (share <= max_share).then_some(design)
+    // If SQLite looks the rows up too, the index gains only by its bounds.
+    let share_of_rows_now_read =
+        share_within_bounds(planner, forms.table.as_ref(), &design, outer_rows)
+            .filter(|_| !first_loop.is_full_scan())
+            .unwrap_or(share);
+    (share_of_rows_now_read <= max_share).then_some(design)
 }
 
 /// What SQLite now reads for each outer row.
@@ -96,8 +103,9 @@ struct RepeatedScan {
     rows: f64,
     /// Whether SQLite's loops ignore the outer values.
     reads_all_rows: bool,
-    /// Whether SQLite reads the rows after or before some value, which are half of them on average.
-    reads_half: bool,
+    /// Whether SQLite's look-up finds far more rows than match. It does so if it reads all the rows
+    /// after or before some value, or ignores a bound.
+    reads_needless_rows: bool,
 }
 
 /// Returns about how many outer rows there are, if a scan for each would take longer than an index.
@@ -131,7 +139,7 @@ fn outer_count_if_index_pays(
         return Some(outer_count);
     }
     if !outer_rows.are_around_subquery {
-        return (scan.reads_all_rows || scan.reads_half).then_some(outer_count);
+        return (scan.reads_all_rows || scan.reads_needless_rows).then_some(outer_count);
     }
 
     // The subquery is tried for the last of the counted rows. The first rows are no guide, since

@@ -177,23 +177,19 @@ impl ArmInPlan<'_> {
     }
 
     /// Returns whether SQLite already finds the rows by their rowid, by a stored index on all the keys,
-    /// or by an automatic index on any of them. An automatic index never serves bounds.
+    /// or by an automatic index on any of them.
     fn is_looked_up_already(&self, design: &IndexDesign, first_loop: &Loop) -> bool {
         if first_loop.is_full_scan() || first_loop.is_open_range {
             return false;
         }
-        let is_used = |key: &Key| {
-            let origin = self.planner.draft.tree.origin_column(&key.own).map(|(_, column)| column);
-            let mut names =
-                origin.into_iter().chain(key.own.as_column()).map(|column| &column.written.name);
-            names.any(|name| {
-                first_loop.key_columns.iter().any(|used| used.eq_ignore_ascii_case(name))
-            })
-        };
+        let tree = &self.planner.draft.tree;
+        if design.has_bound_missed_by(tree, first_loop) {
+            return false;
+        }
+        let is_used =
+            |key: &Key| first_loop.key_columns.iter().any(|used| key.is_on_column(tree, used));
         match (&first_loop.access, &design.alternatives[..]) {
-            (Access::AutomaticIndex, [keys]) if design.bounds().is_none() => {
-                keys.iter().any(is_used)
-            }
+            (Access::AutomaticIndex, [keys]) => keys.iter().any(is_used),
             (Access::AutomaticIndex, _) => false,
             (Access::Index { .. } | Access::Other, [keys]) => keys.iter().all(is_used),
             _ => true,

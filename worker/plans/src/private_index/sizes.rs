@@ -10,8 +10,12 @@ use super::{
     keys::{Key, split_off_bounds},
 };
 use crate::{
-    editing::join_with, outer_rows::OuterRows, planner::Planner, row_store::BYTES_PER_VALUE,
-    sampling::SampledTable, steps::alias_of,
+    editing::join_with,
+    outer_rows::OuterRows,
+    planner::Planner,
+    row_store::BYTES_PER_VALUE,
+    sampling::{MILLION, SampledTable},
+    steps::alias_of,
 };
 
 /// The share of the rows that a look-up is taken to find if they cannot be sampled.
@@ -30,21 +34,30 @@ pub fn share_per_look_up(
     outer_rows: &OuterRows,
 ) -> Option<f64> {
     let source = design.sources[0];
-    if let Some(bounds) = design.bounds() {
-        let (equalities, _) = split_off_bounds(&design.alternatives[0]);
-        let assumed = if enclose_one_value(bounds) {
-            ASSUMED_SHARE
-        } else {
-            ASSUMED_SHARE_OF_UNRELATED_BOUNDS
-        };
-        let Some(table) = table else { return Some(assumed) };
-        let sampled = share_meeting_bounds(planner, table, source, bounds, outer_rows);
-        let of_equalities = share_meeting_equalities(planner, table, source, equalities)?;
-        return Some(sampled.unwrap_or(assumed) * of_equalities);
+    let of_bounds = share_within_bounds(planner, table, design, outer_rows);
+    let Some(table) = table else { return Some(of_bounds.unwrap_or(ASSUMED_SHARE)) };
+    let mut of_equalities = 0.0;
+    for keys in &design.alternatives {
+        let (equalities, _) = split_off_bounds(keys);
+        of_equalities += share_meeting_equalities(planner, table, source, equalities)?;
     }
-    let Some(table) = table else { return Some(ASSUMED_SHARE) };
-    let share_of = |keys: &Vec<Key>| share_meeting_equalities(planner, table, source, keys);
-    design.alternatives.iter().map(share_of).sum()
+    Some(of_equalities * of_bounds.unwrap_or(1.0))
+}
+
+/// Estimates the share of the indexed rows that meet the bounds of one look-up, whatever its equalities
+/// are. Returns `None` if the index has no bounds.
+pub fn share_within_bounds(
+    planner: &Planner,
+    table: Option<&SampledTable>,
+    design: &IndexDesign,
+    outer_rows: &OuterRows,
+) -> Option<f64> {
+    let bounds = design.bounds()?;
+    let assumed =
+        if enclose_one_value(bounds) { ASSUMED_SHARE } else { ASSUMED_SHARE_OF_UNRELATED_BOUNDS };
+    let sampled = table
+        .and_then(|table| sample_bounds(planner, table, design.sources[0], bounds, outer_rows));
+    Some(sampled.unwrap_or(assumed))
 }
 
 /// Estimates the share of a table's rows that meet some equalities with one outer row.
@@ -75,21 +88,19 @@ pub fn share_meeting_equalities(
 }
 
 /// Estimates the share of a table's rows that meet two bounds, from the first few outer rows.
-fn share_meeting_bounds(
+fn sample_bounds(
     planner: &Planner,
     table: &SampledTable,
     source: SourceId,
     bounds: &[Key; 2],
     outer_rows: &OuterRows,
 ) -> Option<f64> {
-    const PARTS: f64 = 1e6;
     let conditions = bounds.each_ref().map(|key| planner.draft.printer().operand(&key.condition));
-    let share_sql = table.share_meeting_sql(&alias_of(source), &conditions.join(" AND "));
-    let parts = planner.session.sample_integers(&outer_rows.statement(
-        &format!("CAST(({share_sql}) * {PARTS} AS INTEGER)"),
-        &format!(" LIMIT {SAMPLED_OUTER_ROWS}"),
-    ))?;
-    Some(parts.iter().sum::<i64>() as f64 / PARTS / parts.len().max(1) as f64)
+    let share_sql = table.millionths_meeting_sql(&alias_of(source), &conditions.join(" AND "));
+    let sql =
+        outer_rows.statement(&format!("({share_sql})"), &format!(" LIMIT {SAMPLED_OUTER_ROWS}"));
+    let millionths = planner.session.sample_integers(&sql)?;
+    Some(millionths.iter().sum::<i64>() as f64 / MILLION / millionths.len().max(1) as f64)
 }
 
 /// Estimates how much memory a copy of a table's rows would take.

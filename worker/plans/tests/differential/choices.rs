@@ -149,6 +149,52 @@ fn no_usual_shape_scans_a_table_for_each_outer_row() {
 }
 
 #[test]
+fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
+    let log = Plain::with(
+        "CREATE TABLE events (id INTEGER PRIMARY KEY, kind INT, second INT, time TEXT, address INT, amount REAL);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
+        INSERT INTO events SELECT i, i % 3, i * 60, datetime('2024-01-01', i || ' hours'), i * 7919 % 100003,
+            i * 31 % 977 / 4.0 FROM n;
+        CREATE TABLE networks (low INT, high INT, country INT);
+        INSERT INTO networks SELECT id * 50 - 50, id * 50 - 1, id % 20 FROM events LIMIT 2001;
+        CREATE TABLE indexed_networks AS SELECT * FROM networks; CREATE INDEX by_low ON indexed_networks (low, high);
+        CREATE TABLE prices (kind INT, first TEXT, last TEXT, price REAL);
+        INSERT INTO prices SELECT kind, time, iif(id < 4990, datetime(time, '3 hours'), NULL), amount FROM events;
+        CREATE TABLE indexed_prices AS SELECT * FROM prices; CREATE INDEX by_first ON indexed_prices (kind, first, last, price)",
+    );
+    let every_row = PlanOptions { demand: Demand::AllRows, ..USUAL };
+    for sql in [
+        "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.second - 180 AND a.second) FROM events a",
+        "SELECT (SELECT max(amount) FROM events WHERE time > datetime(a.time, '-2 hours') AND time <= a.time) FROM events a",
+        "SELECT (SELECT country FROM networks WHERE address BETWEEN low AND high) FROM events",
+        "SELECT country, count(*) FROM events JOIN networks ON address BETWEEN low AND high GROUP BY 1",
+        "SELECT country, count(*) FROM events CROSS JOIN indexed_networks ON address BETWEEN low AND high GROUP BY 1",
+        "SELECT id, country FROM events LEFT JOIN indexed_networks ON address >= low AND address <= high ORDER BY 2, 1",
+        "SELECT sum(price) FROM events e JOIN prices p
+            ON p.kind = e.kind AND first <= time AND (last IS NULL OR last > time)",
+        "SELECT e.kind, sum(price) FROM events e JOIN prices p ON p.kind = e.kind AND time BETWEEN first AND last GROUP BY 1",
+        "SELECT id, price FROM events e CROSS JOIN indexed_prices p ON p.kind = e.kind AND time BETWEEN first AND last ORDER BY 1, 2",
+        "SELECT count(*) FROM events e CROSS JOIN indexed_prices p ON p.kind = e.kind AND time BETWEEN first AND last GROUP BY e.kind",
+        "SELECT count(*) FROM events a JOIN events b ON a.id < b.id AND a.address <= b.address + 60 AND b.address <= a.address + 60",
+    ] {
+        let plan = log.explain(sql, every_row);
+        assert!(plan.contains("BUILD PRIVATE INDEX"), "{sql}\n{plan}");
+        let (rows, instructions) = log.by_plan_with_instructions(sql, every_row).unwrap();
+        assert!(instructions < 2_000_000, "{instructions} instructions for {sql}\n{plan}");
+        assert_eq!(rows, log.as_written(sql), "{sql}");
+    }
+    for sql in [
+        "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.second AND a.second + 150000) FROM events a",
+        "SELECT b.id FROM events a JOIN events b ON a.kind = b.kind AND b.second BETWEEN a.second AND a.second + 150000",
+        "SELECT (SELECT count(*) FROM events WHERE second < a.second) FROM events a",
+        "SELECT (SELECT count(*) FROM events WHERE time COLLATE NOCASE BETWEEN a.time AND a.time) FROM events a",
+    ] {
+        let plan = log.explain(sql, every_row);
+        assert!(!plan.contains("BUILD PRIVATE INDEX"), "{sql}\n{plan}");
+    }
+}
+
+#[test]
 fn a_full_cache_still_gives_each_result() {
     let plain = Plain::with(
         "CREATE TABLE t (a, b); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)
