@@ -84,7 +84,7 @@ pub fn add_condition(clause: &mut Option<Expr>, condition: Expr) {
 }
 
 /// Makes the condition that looks rows up in a private index. The tree holds it as a literal, which is
-/// printed as it stands. The keys' equalities beside it show which columns it reads.
+/// printed as it stands. The keys' conditions beside it show which columns it reads.
 pub fn look_up_condition(condition_sql: &str) -> Expr {
     Expr::new(ExprKind::Literal(format!("({condition_sql})")), [])
 }

@@ -44,6 +44,7 @@ mod grouping;
 mod join_order;
 mod key_set;
 mod outer_rows;
+mod outer_sample;
 mod partial_reading;
 mod planner;
 mod private_index;

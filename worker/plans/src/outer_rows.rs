@@ -12,8 +12,9 @@ use crate::{
         has_subquery, is_look_up, join_with, position_in_from, queries_in_use, queries_within,
         reads_only, sources_of,
     },
+    outer_sample::OuterSample,
     planner::Planner,
-    sampling::SampledTable,
+    sampling::{SAMPLE_ROWS, SampledTable},
     session::{Trial, run_trial},
     steps::{Plan, alias_of},
 };
@@ -23,6 +24,9 @@ const MIN_LIMIT: u64 = 6;
 
 /// A subquery that ends within this many ticks is run while the outer rows are counted.
 const QUICK_SUBQUERY_TICKS: u64 = 5;
+
+/// The most ticks that finding the rows at some places of a table may take.
+const MAX_SAMPLING_TICKS: u64 = 50;
 
 /// Some work that SQLite repeats.
 pub struct RepeatedWork<'a> {
@@ -43,8 +47,8 @@ pub struct OuterRows<'a> {
     pub sources: BTreeSet<SourceId>,
     /// Whether the work is in a subquery of that `SELECT`, as opposed to a loop of its own join.
     pub are_around_subquery: bool,
-    /// `FROM` and `WHERE` clauses that give about those rows.
-    rows_sql: String,
+    /// The conditions on those sources that give about the outer rows.
+    conditions: Vec<&'a Expr>,
 }
 
 impl<'a> OuterRows<'a> {
@@ -84,27 +88,35 @@ impl<'a> OuterRows<'a> {
                 sources.insert(join.source);
             }
         }
-        let printer = planner.draft.printer();
-        let listed: Vec<String> =
-            sources.iter().map(|&source| printer.aliased_source_sql(source)).collect();
-        let conditions = arm.conditions().filter(|condition| {
-            sources_of(condition).is_subset(&sources) && is_quick_to_test(planner, condition)
-        });
-        let rows_sql =
-            format!(" FROM {}{}", listed.join(", "), planner.draft.where_sql(conditions));
-        Some(Self { planner, arm, sources, are_around_subquery: own_loop.is_none(), rows_sql })
+        let conditions = arm
+            .conditions()
+            .filter(|condition| {
+                sources_of(condition).is_subset(&sources) && is_quick_to_test(planner, condition)
+            })
+            .collect();
+        Some(Self { planner, arm, sources, are_around_subquery: own_loop.is_none(), conditions })
     }
 
-    /// Writes a statement that selects `results_sql` for each row, and ends in `limit_sql`.
-    pub fn statement(&self, results_sql: &str, limit_sql: &str) -> String {
-        let query_sql = format!("SELECT {results_sql}{}{limit_sql}", self.rows_sql);
-        self.planner.draft.statement_around(&query_sql)
+    /// Writes `FROM` and `WHERE` clauses that give the rows, or those of them that meet `condition_sql`.
+    fn rows_sql(&self, condition_sql: Option<String>) -> String {
+        let printer = self.planner.draft.printer();
+        let sources: Vec<String> =
+            self.sources.iter().map(|&source| printer.aliased_source_sql(source)).collect();
+        let own_conditions = self.conditions.iter().map(|condition| printer.operand(condition));
+        let conditions: Vec<String> = condition_sql.into_iter().chain(own_conditions).collect();
+        let keyword = if conditions.is_empty() { "" } else { " WHERE " };
+        format!(" FROM {}{keyword}{}", sources.join(", "), conditions.join(" AND "))
+    }
+
+    /// Writes a statement that selects `results_sql` for each row.
+    pub fn statement(&self, results_sql: &str) -> String {
+        self.planner.draft.statement_around(&format!("SELECT {results_sql}{}", self.rows_sql(None)))
     }
 
     /// Counts up to `max_rows` of the rows, within `ticks`. Returns `None` if the rows cannot be read
     /// by themselves, since they depend on a query further out.
     pub fn count(&self, max_rows: u64, ticks: u64) -> Option<Trial> {
-        let mut statement = self.planner.session.compile(&self.statement("1", ""))?;
+        let mut statement = self.planner.session.compile(&self.statement("1"))?;
         Some(run_trial(&mut statement, max_rows, ticks))
     }
 
@@ -134,28 +146,38 @@ impl<'a> OuterRows<'a> {
         self.sources.iter().filter_map(rows_of).fold(0.0, f64::max)
     }
 
-    /// Returns how many of SQLite's instructions the subquery takes for each of `tried_rows` rows,
-    /// which follow `skipped_rows` others. It stops counting a little above `max_instructions`.
-    pub fn instructions_per_run(
-        &self,
-        subquery: QueryId,
-        skipped_rows: u64,
-        tried_rows: u64,
-        max_instructions: f64,
-    ) -> Option<f64> {
-        /// The most ticks that finding the rows may take.
-        const MAX_FINDING_TICKS: u64 = 2000;
-        let (session, draft) = (&self.planner.session, &self.planner.draft);
-        let query = &draft.tree.queries[subquery];
-        let limit_sql = format!(" LIMIT {tried_rows} OFFSET {skipped_rows}");
-        let finding =
-            session.count_instructions(&self.statement("1", &limit_sql), MAX_FINDING_TICKS)?;
+    /// Picks the `row_count` rows that follow `skipped_rows` others.
+    pub fn rows_after(&self, row_count: u64, skipped_rows: u64) -> OuterSample<'a> {
+        let rows_sql = format!("{} LIMIT {row_count} OFFSET {skipped_rows}", self.rows_sql(None));
+        OuterSample { planner: self.planner, rows_sql, row_count }
+    }
 
-        let keyword = if query.role == QueryRole::Exists { "EXISTS " } else { "" };
-        let subquery_sql = format!("{keyword}({})", draft.printer().query_sql(query));
-        let ticks = 2 + (finding + (max_instructions * tried_rows as f64) as u64) / 1000;
-        let all = session.count_instructions(&self.statement(&subquery_sql, &limit_sql), ticks)?;
-        Some(all.saturating_sub(finding) as f64 / tried_rows as f64)
+    /// Picks about `row_count` rows from all over a stored table, or else as `rows_after` does. The first
+    /// rows are no guide, since their matches tend to come first and to be few.
+    pub fn typical_rows(&self, row_count: u64, skipped_rows: u64) -> OuterSample<'a> {
+        // More places are needed if the conditions leave few of the table's rows.
+        self.rows_at_places(row_count, row_count as u32)
+            .or_else(|| self.rows_at_places(row_count, SAMPLE_ROWS))
+            .unwrap_or_else(|| self.rows_after(row_count, skipped_rows))
+    }
+
+    /// Picks up to `wanted_rows` rows from `places` places in a stored table. Returns `None` if those
+    /// give fewer than half as many.
+    fn rows_at_places(&self, wanted_rows: u64, places: u32) -> Option<OuterSample<'a>> {
+        let (planner, session) = (self.planner, &self.planner.session);
+        let is_sampled_sql = self.sources.iter().find_map(|&source| {
+            let (name, columns) = planner.draft.stored_table(source)?;
+            Some(
+                SampledTable::open(session, name, columns)?
+                    .is_sampled_sql(&alias_of(source), places),
+            )
+        })?;
+        let rows_sql = format!("{} LIMIT {wanted_rows}", self.rows_sql(Some(is_sampled_sql)));
+        let mut sample = OuterSample { planner, rows_sql, row_count: wanted_rows };
+        let mut statement = session.compile(&sample.statement("1"))?;
+        let found = run_trial(&mut statement, wanted_rows, MAX_SAMPLING_TICKS);
+        sample.row_count = found.rows;
+        (found.rows * 2 >= wanted_rows && !found.ran_out_of_ticks).then_some(sample)
     }
 }
 

@@ -12,7 +12,7 @@ pub const ROWID: &str = "_rowid_";
 /// The unit in which SQL gives a share, since a sample's results are integers.
 pub const MILLION: f64 = 1e6;
 /// How many rows, from all over a table, a sample has.
-const SAMPLE_ROWS: u32 = 200;
+pub const SAMPLE_ROWS: u32 = 200;
 /// The most rows of the sample from which the number of groups is estimated.
 const MAX_RANDOM_SAMPLE_ROWS: f64 = 10_000.0;
 /// At how many places the gaps between a table's rowids are measured.
@@ -87,12 +87,14 @@ impl<'a> SampledTable<'a> {
 
     /// Writes the `FROM` and `WHERE` clauses that read a sample of the table under `alias`.
     fn sample_sql(&self, alias: &str) -> String {
-        format!(
-            "FROM {} AS {alias} NOT INDEXED WHERE {alias}.{ROWID} IN (SELECT {} FROM {})",
-            self.name_sql,
-            self.rowid_after_place_sql(0),
-            self.places_sql(SAMPLE_ROWS)
-        )
+        let is_sampled = self.is_sampled_sql(alias, SAMPLE_ROWS);
+        format!("FROM {} AS {alias} NOT INDEXED WHERE {is_sampled}", self.name_sql)
+    }
+
+    /// Writes a condition that about `count` rows from all over the table meet. It calls the table `alias`.
+    pub fn is_sampled_sql(&self, alias: &str, count: u32) -> String {
+        let rowid_sql = self.rowid_after_place_sql(0);
+        format!("{alias}.{ROWID} IN (SELECT {rowid_sql} FROM {})", self.places_sql(count))
     }
 
     /// Estimates the share of the rows that meet a condition, which calls the table `alias`.

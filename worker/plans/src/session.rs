@@ -77,13 +77,18 @@ impl<'a> Session<'a> {
 
     /// Runs a small query, and returns the integers of all its rows in one list.
     pub fn sample_integers(&self, sql: &str) -> Option<Vec<i64>> {
+        self.sample_within(sql, SAMPLE_TICKS)
+    }
+
+    /// Does as `sample_integers` for a query that may take up to `ticks`.
+    pub fn sample_within(&self, sql: &str, ticks: u64) -> Option<Vec<i64>> {
         if !self.may_sample {
             return None;
         }
         if let Some(known) = self.samples.borrow().get(sql) {
             return known.clone();
         }
-        let integers = allowance::run_with_time_and_tick_limit(NO_TIME_LIMIT, SAMPLE_TICKS, || {
+        let integers = allowance::run_with_time_and_tick_limit(NO_TIME_LIMIT, ticks, || {
             self.read_integers(sql)
         });
         self.samples.borrow_mut().insert(sql.into(), integers.clone());

@@ -38,11 +38,8 @@ pub struct Loop {
     pub access: Access,
     /// The columns by which rows are looked up. A loop without any reads the whole source.
     pub key_columns: Vec<String>,
-    /// Whether the loop reads all the rows before, or all those after, some rowid or some key of
-    /// an index.
+    /// Whether the loop reads all the rows before, or all those after, some rowid.
     pub is_open_range: bool,
-    /// Whether the loop reads only the rows between two values of some column.
-    pub is_closed_range: bool,
 }
 
 /// The b-tree through which a loop finds its rows.
@@ -179,9 +176,7 @@ impl Loop {
             is_outermost_query: !line.starts_with(' '),
             access,
             key_columns,
-            is_open_range: !keys.contains(" AND ")
-                && (keys.ends_with("<?") || keys.ends_with(">?")),
-            is_closed_range: keys.contains(">?") && keys.contains("<?"),
+            is_open_range: matches!(keys, "rowid<?" | "rowid>?"),
         })
     }
 }

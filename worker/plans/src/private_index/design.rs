@@ -9,7 +9,7 @@ use shop_sql_syntax::{
     tree::{ColumnRef, Expr, ExprKind, QueryId, QueryTree, SelectArm, SourceId},
 };
 
-use super::keys::{Key, KeyFinder, split_off_bounds};
+use super::keys::{Alternatives, Key, KeyFinder, split_off_bounds};
 use crate::{
     comparison::{Comparison, comparison_of_column},
     editing::{
@@ -17,9 +17,10 @@ use crate::{
         sources_of,
     },
     failure::{can_fail_or_reads_failing_result, has_failing_subquery},
+    outer_rows::{OuterRows, RepeatedWork},
     planner::Planner,
     sampling::ROWID,
-    steps::{Access, Loop},
+    steps::{Access, Loop, Plan},
 };
 
 /// The most columns that a copy has. With the keys, they are the arguments of one function call.
@@ -34,7 +35,7 @@ pub struct IndexDesign {
     /// The sources whose rows are indexed: one source of that arm, or all of them.
     pub sources: Vec<SourceId>,
     /// The keys. Each list gets an index, and a row is found if any of those has it.
-    pub alternatives: Vec<Vec<Key>>,
+    pub alternatives: Alternatives,
     /// The conditions that a row must meet to be indexed.
     pub filter: Vec<Expr>,
     /// Conditions that can fail, and that SQLite would test on rows which the index skips. They are
@@ -49,6 +50,8 @@ pub struct IndexDesign {
     pub order_of_loops: Vec<SourceId>,
     /// About how many rows a look-up finds.
     pub rows_per_look_up: f64,
+    /// About how many of SQLite's instructions the index's building and all its look-ups are worth.
+    pub cost: f64,
 }
 
 /// A column that an index holds a copy of.
@@ -65,7 +68,7 @@ impl IndexDesign {
     /// `None` if it could hide an error. `access` is how SQLite now reads the first of those sources.
     pub fn find(
         finder: &KeyFinder,
-        alternatives: Vec<Vec<Key>>,
+        alternatives: Alternatives,
         query: QueryId,
         arm_position: usize,
         access: &Access,
@@ -107,6 +110,7 @@ impl IndexDesign {
             has_few_outer_rows: false,
             order_of_loops: Vec::new(),
             rows_per_look_up: 1.0,
+            cost: 0.0,
         })
     }
 
@@ -120,18 +124,49 @@ impl IndexDesign {
         split_off_bounds(&self.alternatives[0]).1
     }
 
-    /// Returns whether the index has bounds, and one of SQLite's loops finds its rows by some of the
-    /// keys but not by both bounds. That loop reads many rows that the index would skip.
-    pub fn has_bound_missed_by(&self, tree: &QueryTree, table_loop: &Loop) -> bool {
-        let keys = &self.alternatives[0];
-        let is_key = |name: &String| keys.iter().any(|key| key.is_on_column(tree, name));
-        let uses_only_keys = table_loop.is_open_range || table_loop.key_columns.iter().all(is_key);
-        self.bounds().is_some() && uses_only_keys && !table_loop.is_closed_range
+    /// Returns whether one of SQLite's loops already finds the rows by their rowid, by a stored index on
+    /// all the keys, or by an automatic index on any of them. An automatic index never serves bounds.
+    pub fn is_served_by(&self, tree: &QueryTree, table_loop: &Loop) -> bool {
+        if table_loop.is_full_scan() || table_loop.is_open_range {
+            return false;
+        }
+        let is_used =
+            |key: &Key| table_loop.key_columns.iter().any(|used| key.is_on_column(tree, used));
+        match (&table_loop.access, &self.alternatives[..]) {
+            (Access::AutomaticIndex, [keys]) if self.bounds().is_none() => keys.iter().any(is_used),
+            (Access::AutomaticIndex, _) => false,
+            (Access::Index { .. } | Access::Other, [keys]) => keys.iter().all(is_used),
+            _ => true,
+        }
+    }
+
+    /// Writes a subquery that counts the indexed sources' rows that meet some conditions.
+    pub fn counting_sql<'a>(
+        &self,
+        planner: &Planner,
+        conditions: impl IntoIterator<Item = &'a Expr>,
+    ) -> String {
+        let printer = planner.draft.printer();
+        let sources: Vec<String> =
+            self.sources.iter().map(|&source| printer.aliased_source_sql(source)).collect();
+        let where_sql = planner.draft.where_sql(conditions);
+        format!("(SELECT count(*) FROM {}{where_sql})", sources.join(" CROSS JOIN "))
     }
 
     /// Returns the sources that the keys' values come from.
     pub fn value_sources(&self) -> BTreeSet<SourceId> {
         self.alternatives.iter().flatten().flat_map(|key| sources_of(&key.value)).collect()
+    }
+
+    /// Finds the rows for each of which SQLite's `plan` reads the indexed rows.
+    pub fn find_outer_rows<'a>(&self, planner: &'a Planner, plan: &Plan) -> Option<OuterRows<'a>> {
+        let value_sources = self.value_sources();
+        let work = RepeatedWork {
+            query: self.query,
+            source: Some(self.sources[0]),
+            value_sources: &value_sources,
+        };
+        OuterRows::find(planner, plan, &work)
     }
 
     /// Lists the columns that a copy would need. Returns `None` if the rows cannot be copied.

@@ -7,16 +7,16 @@ use shop_sql_syntax::tree::{QueryId, SourceId};
 use super::{
     building::{IndexBuilder, look_up_in_copy},
     design::IndexDesign,
-    key_choice::choose_keys,
+    key_choice::key_choices,
     keys::KeyFinder,
-    payoff::MAX_SHARE_FOR_COPY,
-    sizes::{estimate_bytes_of_copy, share_within_bounds},
+    payoff::{SafeForms, keep_if_it_pays},
+    sizes::estimate_bytes_of_copy,
 };
 use crate::{
     editing::keeps_unmatched_right_rows,
     failure::can_fail_or_reads_failing_result,
     join_order::rows_sql_as_written,
-    outer_rows::{OuterRows, RepeatedWork, is_outer_loop},
+    outer_rows::is_outer_loop,
     planner::{Choice, Planner},
     sampling::SampledTable,
     source_rows::estimate_rows_of_source,
@@ -27,10 +27,6 @@ use crate::{
 const MIN_ROWS_OF_AUTOMATIC_INDEX: f64 = 20_000.0;
 /// A table with fewer rows than this stays in the processor's caches, so a walk of its index is quick.
 const MIN_ROWS_OF_WALKED_TABLE: f64 = 100_000.0;
-/// A loop that misses a bound is quick enough if its table has fewer rows than this.
-const MIN_ROWS_FOR_MISSED_BOUND: f64 = 40.0;
-/// A copy pays from about this many runs of a loop that misses a bound.
-const MIN_RUNS_FOR_MISSED_BOUND: u64 = 100;
 /// A copy is quicker than a stored index if the join visits at least this share of the table's rows.
 const MIN_VISITED_SHARE: f64 = 0.3;
 /// The most work, in ticks, for counting the outer rows.
@@ -67,77 +63,97 @@ fn design_hash_join(
     plan: &Plan,
     source: SourceId,
 ) -> Option<IndexDesign> {
-    let (name, columns) = planner.draft.stored_table(source)?;
+    planner.draft.stored_table(source)?;
     let table_loop = &plan.loops[plan.position_of(source)?];
     let is_by_rowid = table_loop.access == Access::Table && !table_loop.is_open_range;
     if is_by_rowid || table_loop.is_full_scan() || planner.draft.indexed_sources.contains(&source) {
         return None;
     }
-    let tree = &planner.draft.tree;
     let is_outer = |other: SourceId| is_outer_loop(planner, plan, other, source);
     let finder = KeyFinder { planner, sources: &[source], is_outer: &is_outer };
-    let keys = choose_keys(&finder, &tree.queries[query].arms[arm_position])?;
-    let mut design = IndexDesign::find(&finder, keys, query, arm_position, &table_loop.access)?;
-    let is_slow_index = design.has_bound_missed_by(tree, table_loop)
-        || matches!(
-            table_loop.access,
-            Access::AutomaticIndex | Access::Index { is_covering: false, .. }
-        );
+    let arm = &planner.draft.tree.queries[query].arms[arm_position];
+    key_choices(&finder, arm).into_iter().find_map(|keys| {
+        let mut design = IndexDesign::find(&finder, keys, query, arm_position, &table_loop.access)?;
+        design.copied_columns = Some(design.columns_to_copy(planner)?);
+        if design.bounds().is_some() {
+            keep_if_bounds_pay(planner, plan, design, table_loop)
+        } else {
+            keep_if_hashing_pays(planner, plan, design, table_loop)
+        }
+    })
+}
+
+/// Keeps a copy that has bounds if SQLite's loop reads many rows outside them.
+fn keep_if_bounds_pay(
+    planner: &Planner,
+    plan: &Plan,
+    mut design: IndexDesign,
+    table_loop: &Loop,
+) -> Option<IndexDesign> {
+    if design.is_served_by(&planner.draft.tree, table_loop) {
+        return None;
+    }
+    if planner.is_forced() {
+        return Some(design);
+    }
+    let (name, columns) = planner.draft.stored_table(table_loop.source)?;
+    let forms = SafeForms {
+        table: SampledTable::open(&planner.session, name, columns),
+        can_hold_rowids: false,
+        copied_columns: design.copied_columns.take(),
+        is_filled_alike: false,
+    };
+    let outer_rows = design.find_outer_rows(planner, plan)?;
+    keep_if_it_pays(planner, plan, design, forms, table_loop, &outer_rows)
+}
+
+/// Keeps a copy that has only equalities if SQLite's index would be slow to build or to walk.
+fn keep_if_hashing_pays(
+    planner: &Planner,
+    plan: &Plan,
+    design: IndexDesign,
+    table_loop: &Loop,
+) -> Option<IndexDesign> {
+    let is_slow_index = matches!(
+        table_loop.access,
+        Access::AutomaticIndex | Access::Index { is_covering: false, .. }
+    );
     if !is_slow_index {
         return None;
     }
-    let copied_columns = design.columns_to_copy(planner)?;
-    if !planner.is_forced() {
-        let table = SampledTable::open(&planner.session, name, columns);
-        let fits = |table: &SampledTable| {
-            estimate_bytes_of_copy(planner, table, &design, &copied_columns)
-                .is_some_and(|bytes| bytes <= planner.bytes_left as f64 / 2.0)
-        };
-        let pays = copy_pays(planner, plan, &design, table_loop, table.as_ref())?;
-        if !pays || !table.as_ref().is_none_or(fits) {
-            return None;
-        }
+    if planner.is_forced() {
+        return Some(design);
     }
-    design.copied_columns = Some(copied_columns);
-    Some(design)
+    let (name, columns) = planner.draft.stored_table(table_loop.source)?;
+    let table = SampledTable::open(&planner.session, name, columns);
+    let rows = estimate_rows_of_source(planner, table_loop.source)?;
+    let pays = match (&table_loop.access, &table) {
+        (Access::AutomaticIndex, _) => rows >= MIN_ROWS_OF_AUTOMATIC_INDEX,
+        (Access::Index { name, .. }, Some(table)) if rows >= MIN_ROWS_OF_WALKED_TABLE => {
+            let rows_per_key = table.rows_per_key(name, &table_loop.key_columns)?;
+            let needed_outer_rows = (rows * MIN_VISITED_SHARE / rows_per_key.max(1.0)) as u64;
+            !table.is_clustered_by(name)?
+                && has_outer_rows(planner, plan, &design, needed_outer_rows)?
+        }
+        _ => false,
+    };
+    let copied_columns = design.copied_columns.as_deref()?;
+    let fits = |table: SampledTable| {
+        estimate_bytes_of_copy(planner, &table, &design, copied_columns)
+            .is_some_and(|bytes| bytes <= planner.bytes_left as f64 / 2.0)
+    };
+    (pays && table.is_none_or(fits)).then_some(design)
 }
 
-/// Returns whether a copy is quicker than the index by which SQLite's loop reads a table.
-fn copy_pays(
+/// Returns whether the loops around a table give at least `needed` rows.
+fn has_outer_rows(
     planner: &Planner,
     plan: &Plan,
     design: &IndexDesign,
-    table_loop: &Loop,
-    table: Option<&SampledTable>,
+    needed: u64,
 ) -> Option<bool> {
-    let rows = estimate_rows_of_source(planner, table_loop.source)?;
-    let value_sources = design.value_sources();
-    let work = RepeatedWork {
-        query: design.query,
-        source: Some(table_loop.source),
-        value_sources: &value_sources,
-    };
-    let find_outer_rows = || OuterRows::find(planner, plan, &work);
-    let has_outer_rows =
-        |needed: u64| Some(find_outer_rows()?.count(needed, MAX_COUNTING_TICKS)?.rows >= needed);
-    if design.has_bound_missed_by(&planner.draft.tree, table_loop) {
-        let share = share_within_bounds(planner, table, design, &find_outer_rows()?)?;
-        let saves_rows = rows >= MIN_ROWS_FOR_MISSED_BOUND && share <= MAX_SHARE_FOR_COPY;
-        if saves_rows && has_outer_rows(MIN_RUNS_FOR_MISSED_BOUND)? {
-            return Some(true);
-        }
-    }
-    match (&table_loop.access, table) {
-        (Access::AutomaticIndex, _) => Some(rows >= MIN_ROWS_OF_AUTOMATIC_INDEX),
-        (Access::Index { name, is_covering: false }, Some(table))
-            if rows >= MIN_ROWS_OF_WALKED_TABLE =>
-        {
-            let rows_per_key = table.rows_per_key(name, &table_loop.key_columns)?;
-            let needed_outer_rows = (rows * MIN_VISITED_SHARE / rows_per_key.max(1.0)) as u64;
-            Some(!table.is_clustered_by(name)? && has_outer_rows(needed_outer_rows)?)
-        }
-        _ => Some(false),
-    }
+    let counted = design.find_outer_rows(planner, plan)?.count(needed, MAX_COUNTING_TICKS)?;
+    Some(counted.rows >= needed)
 }
 
 /// Builds the copies for one arm, and writes `FROM` and `WHERE` clauses that read them. The draft stays

@@ -1,10 +1,10 @@
-//! Chooses the keys of an index: its equalities, and two bounds where those are worth their memory.
+//! Lists the keys that an index could have: its equalities, with two bounds or without them.
 
 use shop_sql_syntax::tree::SelectArm;
 
 use super::{
     bounds::find_bounds,
-    keys::{Key, KeyFinder},
+    keys::{Alternatives, Key, KeyFinder},
     sizes::share_meeting_equalities,
 };
 use crate::{
@@ -15,22 +15,29 @@ use crate::{
 /// Bounds are of no use beside equalities that find fewer rows than this.
 const MIN_ROWS_FOR_BOUNDS: f64 = 50.0;
 
-/// Returns lists of keys for some sources of an arm. A row that meets all the arm's conditions meets
-/// all the keys of some list.
-pub fn choose_keys(finder: &KeyFinder, arm: &SelectArm) -> Option<Vec<Vec<Key>>> {
-    let conditions = selecting_conditions(arm, position_in_from(arm, finder.sources[0])?);
-    let mut alternatives = finder.equalities(&conditions);
-    let bounds = find_bounds(finder, &conditions);
-    if alternatives.is_empty() {
-        return Some(vec![bounds?.into()]);
-    }
-    if let ([equalities], Some(bounds)) = (&mut alternatives[..], bounds) {
-        let finds_many = |rows| rows >= MIN_ROWS_FOR_BOUNDS;
-        if finder.planner.is_forced() || rows_meeting(finder, equalities).is_some_and(finds_many) {
-            equalities.extend(bounds);
+/// Returns the choices of keys for some sources of an arm. A choice with bounds comes first.
+pub fn key_choices(finder: &KeyFinder, arm: &SelectArm) -> Vec<Alternatives> {
+    let Some(position) = position_in_from(arm, finder.sources[0]) else { return Vec::new() };
+    let conditions = selecting_conditions(arm, position);
+    let equalities = finder.equalities(&conditions);
+    let mut choices = Vec::new();
+    match (&equalities[..], find_bounds(finder, &conditions)) {
+        ([], Some(bounds)) => choices.push(vec![bounds.into()]),
+        ([keys], Some(bounds)) if may_gain_by_bounds(finder, keys) => {
+            choices.push(vec![[&keys[..], &bounds].concat()]);
         }
+        _ => {}
     }
-    Some(alternatives)
+    if !equalities.is_empty() {
+        choices.push(equalities);
+    }
+    choices
+}
+
+/// Returns whether some equalities find so many rows that bounds could narrow them down.
+fn may_gain_by_bounds(finder: &KeyFinder, equalities: &[Key]) -> bool {
+    finder.planner.is_forced()
+        || rows_meeting(finder, equalities).is_some_and(|rows| rows >= MIN_ROWS_FOR_BOUNDS)
 }
 
 /// Estimates how many rows one look-up by some equalities finds. Only a stored table can be sampled.

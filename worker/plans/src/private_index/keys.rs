@@ -30,6 +30,9 @@ pub struct Key {
     pub conversion: Conversion,
 }
 
+/// Lists of keys. A row that meets all of an arm's conditions meets all the keys of some list.
+pub type Alternatives = Vec<Vec<Key>>;
+
 /// How a key's own side compares with its value. A strict bound counts as one that is not strict.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Relation {
@@ -93,9 +96,9 @@ pub struct KeyFinder<'a> {
 }
 
 impl KeyFinder<'_> {
-    /// Returns lists of equalities. A row that meets all the conditions meets all the keys of some list.
-    /// There is more than one list only if the keys come from the branches of an `OR`.
-    pub fn equalities(&self, conditions: &[&Expr]) -> Vec<Vec<Key>> {
+    /// Returns lists of equalities. There is more than one list only if the keys come from the branches
+    /// of an `OR`.
+    pub fn equalities(&self, conditions: &[&Expr]) -> Alternatives {
         let keys = self.keys_among(conditions);
         if !keys.is_empty() {
             return vec![keys];
@@ -103,7 +106,7 @@ impl KeyFinder<'_> {
         for condition in conditions {
             let branches = condition.split_at_operator("OR");
             let keys_of = |branch: &&Expr| self.keys_among(&branch.split_at_operator("AND"));
-            let alternatives: Vec<Vec<Key>> = branches.iter().map(keys_of).collect();
+            let alternatives: Alternatives = branches.iter().map(keys_of).collect();
             if branches.len() <= MAX_ALTERNATIVES
                 && alternatives.iter().all(|keys| !keys.is_empty())
             {

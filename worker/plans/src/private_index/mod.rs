@@ -17,6 +17,7 @@
 //!    comparisons, so SQLite decides which rows really match.
 //! 2. The rows come in the order in which SQLite would have read them, unless no order can show.
 //!    Where no index can keep that order, only the open order of the statement's own rows may change.
+//!    Beside an index, SQLite itself may read the other tables of a `RIGHT` or `FULL` join in another order.
 //!
 //! # An example
 //!
@@ -38,6 +39,7 @@ mod key_choice;
 mod keys;
 mod order;
 mod payoff;
+mod repeated_scan;
 mod repeats;
 mod sizes;
 

@@ -4,8 +4,8 @@ use shop_sql_syntax::tree::{QueryId, SelectArm, SourceId};
 
 use super::{
     design::{CopiedColumn, IndexDesign},
-    key_choice::choose_keys,
-    keys::{Key, KeyFinder},
+    key_choice::key_choices,
+    keys::{Alternatives, KeyFinder},
     order::{ignores_order_of_rows, only_orders_the_result},
     payoff::{SafeForms, keep_if_it_pays},
 };
@@ -15,7 +15,7 @@ use crate::{
         sources_of_query,
     },
     failure::has_failing_subquery,
-    outer_rows::{OuterRows, RepeatedWork, is_outer_loop},
+    outer_rows::is_outer_loop,
     planner::{Choice, Planner},
     sampling::SampledTable,
     steps::{Access, Loop, Plan, alias_of},
@@ -87,10 +87,23 @@ impl ArmInPlan<'_> {
                 || is_outer_loop(planner, self.plan, other, first_source)
         };
         let finder = KeyFinder { planner, sources, is_outer: &is_outer };
-        let keys = choose_keys(&finder, self.arm)?;
+        let designs = key_choices(&finder, self.arm)
+            .into_iter()
+            .filter_map(|keys| self.design_with_keys(&finder, keys, first_loop));
+        designs.min_by(|one, other| one.cost.total_cmp(&other.cost))
+    }
+
+    /// Designs an index with these keys. `first_loop` is how SQLite now reads the first indexed source.
+    fn design_with_keys(
+        &self,
+        finder: &KeyFinder,
+        keys: Alternatives,
+        first_loop: &Loop,
+    ) -> Option<IndexDesign> {
+        let (planner, sources, first_source) = (self.planner, finder.sources, finder.sources[0]);
         let mut design =
-            IndexDesign::find(&finder, keys, self.query, self.position, &first_loop.access)?;
-        if self.is_looked_up_already(&design, first_loop) {
+            IndexDesign::find(finder, keys, self.query, self.position, &first_loop.access)?;
+        if design.is_served_by(&planner.draft.tree, first_loop) {
             return None;
         }
 
@@ -105,15 +118,9 @@ impl ArmInPlan<'_> {
             design.order_of_loops = self.order_of_loops_around(&design);
         }
 
-        let value_sources = design.value_sources();
-        let work = RepeatedWork {
-            query: self.query,
-            source: Some(first_source),
-            value_sources: &value_sources,
-        };
-        let outer_rows = OuterRows::find(planner, self.plan, &work)?;
+        let outer_rows = design.find_outer_rows(planner, self.plan)?;
         let Choice::Forced { prefers_copies } = planner.options.choice else {
-            return keep_if_it_pays(planner, design, forms, first_loop, &outer_rows);
+            return keep_if_it_pays(planner, self.plan, design, forms, first_loop, &outer_rows);
         };
         design.copied_columns =
             forms.copied_columns.filter(|_| prefers_copies || !forms.can_hold_rowids);
@@ -174,26 +181,6 @@ impl ArmInPlan<'_> {
         let value_sources = design.value_sources();
         let mut later = order.iter().skip_while(|&&source| source != design.sources[0]);
         if later.any(|source| value_sources.contains(source)) { Vec::new() } else { order }
-    }
-
-    /// Returns whether SQLite already finds the rows by their rowid, by a stored index on all the keys,
-    /// or by an automatic index on any of them.
-    fn is_looked_up_already(&self, design: &IndexDesign, first_loop: &Loop) -> bool {
-        if first_loop.is_full_scan() || first_loop.is_open_range {
-            return false;
-        }
-        let tree = &self.planner.draft.tree;
-        if design.has_bound_missed_by(tree, first_loop) {
-            return false;
-        }
-        let is_used =
-            |key: &Key| first_loop.key_columns.iter().any(|used| key.is_on_column(tree, used));
-        match (&first_loop.access, &design.alternatives[..]) {
-            (Access::AutomaticIndex, [keys]) => keys.iter().any(is_used),
-            (Access::AutomaticIndex, _) => false,
-            (Access::Index { .. } | Access::Other, [keys]) => keys.iter().all(is_used),
-            _ => true,
-        }
     }
 
     /// Returns whether a copy would be filled by the loops that SQLite now runs for each outer row. The

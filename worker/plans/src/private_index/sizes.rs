@@ -10,6 +10,7 @@ use super::{
     keys::{Key, split_off_bounds},
 };
 use crate::{
+    costs::SCANNED_ROW_COST,
     editing::join_with,
     outer_rows::OuterRows,
     planner::Planner,
@@ -22,42 +23,61 @@ use crate::{
 const ASSUMED_SHARE: f64 = 1e-4;
 /// The share of the rows that is taken to meet two unrelated bounds if the rows cannot be sampled.
 const ASSUMED_SHARE_OF_UNRELATED_BOUNDS: f64 = 0.25;
-/// For how many outer rows a sample is tested against the bounds.
-const SAMPLED_OUTER_ROWS: u32 = 16;
+/// For how many outer rows a table's sample is tested against the bounds.
+const OUTER_ROWS_FOR_SAMPLE: u64 = 16;
+/// For how many outer rows the matches are counted if there is no sample.
+const OUTER_ROWS_FOR_COUNT: u64 = 3;
+/// Each such count may take as long as this many plain scans.
+const MAX_SCANS_FOR_COUNT: f64 = 3.0;
 
-/// Estimates the share of the indexed rows that one look-up finds. `table` is those rows, if they can
-/// be sampled.
-pub fn share_per_look_up(
+/// Estimates the share of the indexed rows that meet the equalities of one look-up. `table` is those
+/// rows, if they can be sampled.
+pub fn share_by_equalities(
     planner: &Planner,
     table: Option<&SampledTable>,
     design: &IndexDesign,
-    outer_rows: &OuterRows,
 ) -> Option<f64> {
-    let source = design.sources[0];
-    let of_bounds = share_within_bounds(planner, table, design, outer_rows);
-    let Some(table) = table else { return Some(of_bounds.unwrap_or(ASSUMED_SHARE)) };
-    let mut of_equalities = 0.0;
+    let mut share = 0.0;
     for keys in &design.alternatives {
         let (equalities, _) = split_off_bounds(keys);
-        of_equalities += share_meeting_equalities(planner, table, source, equalities)?;
+        if equalities.is_empty() {
+            return Some(1.0);
+        }
+        let Some(table) = table else { return Some(ASSUMED_SHARE) };
+        share += share_meeting_equalities(planner, table, design.sources[0], equalities)?;
     }
-    Some(of_equalities * of_bounds.unwrap_or(1.0))
+    Some(share)
 }
 
-/// Estimates the share of the indexed rows that meet the bounds of one look-up, whatever its equalities
-/// are. Returns `None` if the index has no bounds.
-pub fn share_within_bounds(
+/// Estimates the share of the `rows` indexed rows that meet the bounds of one look-up. `table` is those
+/// rows, if they can be sampled.
+pub fn share_by_bounds(
     planner: &Planner,
     table: Option<&SampledTable>,
     design: &IndexDesign,
+    rows: f64,
     outer_rows: &OuterRows,
-) -> Option<f64> {
-    let bounds = design.bounds()?;
+) -> f64 {
+    let Some(bounds) = design.bounds() else { return 1.0 };
+    let conditions = bounds.each_ref().map(|bound| &bound.condition);
+    let measured = match table {
+        Some(table) => {
+            let both = conditions.map(|condition| planner.draft.printer().operand(condition));
+            let sql =
+                table.millionths_meeting_sql(&alias_of(design.sources[0]), &both.join(" AND "));
+            let sample = outer_rows.typical_rows(OUTER_ROWS_FOR_SAMPLE, 0);
+            sample.average_of(&format!("({sql})"), 0.0).map(|millionths| millionths / MILLION)
+        }
+        None => {
+            let sql = design.counting_sql(planner, conditions.into_iter().chain(&design.filter));
+            let sample = outer_rows.typical_rows(OUTER_ROWS_FOR_COUNT, 0);
+            let max_instructions = MAX_SCANS_FOR_COUNT * rows * SCANNED_ROW_COST;
+            sample.average_of(&sql, max_instructions).map(|count| count / rows)
+        }
+    };
     let assumed =
         if enclose_one_value(bounds) { ASSUMED_SHARE } else { ASSUMED_SHARE_OF_UNRELATED_BOUNDS };
-    let sampled = table
-        .and_then(|table| sample_bounds(planner, table, design.sources[0], bounds, outer_rows));
-    Some(sampled.unwrap_or(assumed))
+    measured.unwrap_or(assumed)
 }
 
 /// Estimates the share of a table's rows that meet some equalities with one outer row.
@@ -67,9 +87,6 @@ pub fn share_meeting_equalities(
     source: SourceId,
     keys: &[Key],
 ) -> Option<f64> {
-    if keys.is_empty() {
-        return Some(1.0);
-    }
     let printer = planner.draft.printer();
     let own_sql: Vec<String> = keys.iter().map(|key| printer.operand(&key.own)).collect();
     let mut can_match = vec!["1".to_owned()];
@@ -85,22 +102,6 @@ pub fn share_meeting_equalities(
     let groups = table.group_count(&alias, &keys_sql, table.row_count()?)?;
     let by_groups = table.share_meeting(&alias, &can_match_sql)? / groups.max(1.0);
     Some(by_pairs.max(by_groups))
-}
-
-/// Estimates the share of a table's rows that meet two bounds, from the first few outer rows.
-fn sample_bounds(
-    planner: &Planner,
-    table: &SampledTable,
-    source: SourceId,
-    bounds: &[Key; 2],
-    outer_rows: &OuterRows,
-) -> Option<f64> {
-    let conditions = bounds.each_ref().map(|key| planner.draft.printer().operand(&key.condition));
-    let share_sql = table.millionths_meeting_sql(&alias_of(source), &conditions.join(" AND "));
-    let sql =
-        outer_rows.statement(&format!("({share_sql})"), &format!(" LIMIT {SAMPLED_OUTER_ROWS}"));
-    let millionths = planner.session.sample_integers(&sql)?;
-    Some(millionths.iter().sum::<i64>() as f64 / MILLION / millionths.len().max(1) as f64)
 }
 
 /// Estimates how much memory a copy of a table's rows would take.

@@ -37,6 +37,7 @@ use crate::{
     editing::{is_list, queries_in_use, sources_of},
     failure::query_can_fail,
     outer_rows::{OuterRows, RepeatedWork},
+    outer_sample::subquery_as_expression,
     planner::{Demand, Planner},
     private_index::IndexDesign,
     source_rows::estimate_rows_of_source,
@@ -149,14 +150,16 @@ fn cache_pays(
         // Outer rows that are slow to find leave nothing to try. A long scan is then reason enough.
         None if has_long_scan(planner, plan, subquery.query) => HIGH_COST,
         None => {
-            outer_rows.instructions_per_run(subquery.query, 0, TRIED_ROWS, HIGH_COST).unwrap_or(0.0)
+            let subquery_sql = subquery_as_expression(planner, subquery.query);
+            let first_rows = outer_rows.rows_after(TRIED_ROWS, 0);
+            first_rows.instructions_of(&subquery_sql, HIGH_COST).unwrap_or(0.0)
         }
     };
     if cost >= HIGH_COST || cost <= CACHE_COST {
         return cost >= HIGH_COST;
     }
     let collecting = format!("{ROW_COLLECTOR}({})", outer_values_sql(planner, subquery));
-    let sql = outer_rows.statement(&collecting, "");
+    let sql = outer_rows.statement(&collecting);
     let counted = planner.session.collect_sample(&sql, HitCounter::default(), MAX_COUNTING_TICKS);
     counted
         .is_some_and(|(counter, _)| counter.hits as f64 * cost > counter.rows as f64 * CACHE_COST)

@@ -160,12 +160,15 @@ fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
         CREATE TABLE indexed_networks AS SELECT * FROM networks; CREATE INDEX by_low ON indexed_networks (low, high);
         CREATE TABLE prices (kind INT, first TEXT, last TEXT, price REAL);
         INSERT INTO prices SELECT kind, time, iif(id < 4990, datetime(time, '3 hours'), NULL), amount FROM events;
-        CREATE TABLE indexed_prices AS SELECT * FROM prices; CREATE INDEX by_first ON indexed_prices (kind, first, last, price)",
+        CREATE TABLE indexed_prices AS SELECT * FROM prices; CREATE INDEX by_first ON indexed_prices (kind, first, last, price);
+        CREATE TABLE terms AS SELECT second - 90 started, second ended FROM events; CREATE INDEX by_end ON terms (ended);
+        CREATE VIEW all_events AS SELECT * FROM events",
     );
     let every_row = PlanOptions { demand: Demand::AllRows, ..USUAL };
     for sql in [
         "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.second - 180 AND a.second) FROM events a",
         "SELECT (SELECT max(amount) FROM events WHERE time > datetime(a.time, '-2 hours') AND time <= a.time) FROM events a",
+        "SELECT (SELECT count(*) FROM all_events WHERE second BETWEEN a.second - 180 AND a.second) FROM events a",
         "SELECT (SELECT country FROM networks WHERE address BETWEEN low AND high) FROM events",
         "SELECT country, count(*) FROM events JOIN networks ON address BETWEEN low AND high GROUP BY 1",
         "SELECT country, count(*) FROM events CROSS JOIN indexed_networks ON address BETWEEN low AND high GROUP BY 1",
@@ -185,6 +188,14 @@ fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
     }
     for sql in [
         "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.second AND a.second + 150000) FROM events a",
+        // The range is wide in a view, or only for the later rows.
+        "SELECT (SELECT count(*) FROM all_events WHERE second BETWEEN a.second - 150000 AND a.second) FROM events a",
+        "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.id AND a.second) FROM events a",
+        // SQLite's own index leaves few rows, or a `LIMIT` is soon reached.
+        "SELECT count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4970",
+        "SELECT kind, count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4970 GROUP BY 1",
+        "SELECT 5 IN (SELECT kind FROM events WHERE second BETWEEN a.id - 5000 AND a.id + 300 LIMIT 3) FROM events a",
+        "SELECT a.id, b.id FROM events a JOIN events b ON b.second BETWEEN a.second AND a.second + 3000 LIMIT 20",
         "SELECT b.id FROM events a JOIN events b ON a.kind = b.kind AND b.second BETWEEN a.second AND a.second + 150000",
         "SELECT (SELECT count(*) FROM events WHERE second < a.second) FROM events a",
         "SELECT (SELECT count(*) FROM events WHERE time COLLATE NOCASE BETWEEN a.time AND a.time) FROM events a",
@@ -192,6 +203,15 @@ fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
         let plan = log.explain(sql, every_row);
         assert!(!plan.contains("BUILD PRIVATE INDEX"), "{sql}\n{plan}");
     }
+
+    // Bounds need all the rows in memory, whereas an equality needs only those that are looked up.
+    let few_look_ups = "SELECT (SELECT count(*) FROM events WHERE id % 90 = a.id AND second BETWEEN a.address AND a.address + 999)
+        FROM events a WHERE id < 30";
+    let plan = log.explain(few_look_ups, every_row);
+    assert!(
+        plan.contains("ON events ((id % 90))") || plan.contains("ON events (id % 90)"),
+        "{plan}"
+    );
 }
 
 #[test]

@@ -1,0 +1,59 @@
+//! Tries some repeated work for a few of its outer rows.
+
+use shop_sql_sqlite::allowance::INSTRUCTIONS_PER_TICK;
+use shop_sql_syntax::tree::{QueryId, QueryRole};
+
+use crate::{editing::is_list, planner::Planner};
+
+/// The most ticks that finding the rows may take.
+const MAX_FINDING_TICKS: u64 = 2000;
+
+/// A few of the outer rows of some repeated work.
+pub struct OuterSample<'a> {
+    pub planner: &'a Planner<'a>,
+    /// The clauses that give the rows, from `FROM` on.
+    pub rows_sql: String,
+    /// How many rows those give.
+    pub row_count: u64,
+}
+
+impl OuterSample<'_> {
+    /// Writes a statement that selects `result_sql` for each row.
+    pub fn statement(&self, result_sql: &str) -> String {
+        self.planner.draft.statement_around(&format!("SELECT {result_sql}{}", self.rows_sql))
+    }
+
+    /// Returns the average of an integer expression. Returns `None` if that takes longer than
+    /// `MAX_FINDING_TICKS`, and `max_instructions` for each row on top.
+    pub fn average_of(&self, integer_sql: &str, max_instructions: f64) -> Option<f64> {
+        let ticks = MAX_FINDING_TICKS + self.ticks_for(max_instructions);
+        let values = self.planner.session.sample_within(&self.statement(integer_sql), ticks)?;
+        Some(values.iter().sum::<i64>() as f64 / values.len().max(1) as f64)
+    }
+
+    /// Returns how many of SQLite's instructions an expression takes for each row. It stops counting a
+    /// little above `max_instructions`.
+    pub fn instructions_of(&self, expression_sql: &str, max_instructions: f64) -> Option<f64> {
+        let session = &self.planner.session;
+        let finding = session.count_instructions(&self.statement("1"), MAX_FINDING_TICKS)?;
+        let ticks = 2 + finding / INSTRUCTIONS_PER_TICK as u64 + self.ticks_for(max_instructions);
+        let all = session.count_instructions(&self.statement(expression_sql), ticks)?;
+        Some(all.saturating_sub(finding) as f64 / self.row_count as f64)
+    }
+
+    /// Returns the ticks that allow this many instructions for each row.
+    fn ticks_for(&self, instructions: f64) -> u64 {
+        (instructions * self.row_count as f64 / f64::from(INSTRUCTIONS_PER_TICK)) as u64
+    }
+}
+
+/// Writes an expression that reads as much of a subquery as the statement does.
+pub fn subquery_as_expression(planner: &Planner, subquery: QueryId) -> String {
+    let tree = &planner.draft.tree;
+    let sql = planner.draft.printer().query_sql(&tree.queries[subquery]);
+    match tree.queries[subquery].role {
+        QueryRole::Exists => format!("EXISTS ({sql})"),
+        QueryRole::Values if !is_list(tree, subquery) => format!("({sql})"),
+        _ => format!("(SELECT count(*) FROM ({sql}))"),
+    }
+}
