@@ -67,8 +67,9 @@ pub fn keep_if_it_pays(
         return None;
     }
     let cost_without_rows = build_cost / scan.outer_count + LOOK_UP_COST;
-    // The share of the rows within bounds is costly to estimate, so a quick scan is looked for first.
-    if has_bounds && !scan.costs_more_than(&design, cost_without_rows) {
+    // Samples of the rows take milliseconds, and are needless if even an index that finds no row loses.
+    let may_well_lose = has_bounds || !reads_all_rows;
+    if may_well_lose && !scan.costs_more_than(&design, cost_without_rows) {
         return None;
     }
 

@@ -192,10 +192,10 @@ fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
         "SELECT (SELECT count(*) FROM all_events WHERE second BETWEEN a.second - 150000 AND a.second) FROM events a",
         "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.id AND a.second) FROM events a",
         // SQLite's own index leaves few rows, or a `LIMIT` is soon reached.
-        "SELECT count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4970",
-        "SELECT kind, count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4970 GROUP BY 1",
+        "SELECT count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4800",
+        "SELECT kind, count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4800 GROUP BY 1",
         "SELECT 5 IN (SELECT kind FROM events WHERE second BETWEEN a.id - 5000 AND a.id + 300 LIMIT 3) FROM events a",
-        "SELECT a.id, b.id FROM events a JOIN events b ON b.second BETWEEN a.second AND a.second + 3000 LIMIT 20",
+        "SELECT a.id, b.id FROM events a JOIN events b ON b.address BETWEEN a.address AND a.address + 300 LIMIT 20",
         "SELECT b.id FROM events a JOIN events b ON a.kind = b.kind AND b.second BETWEEN a.second AND a.second + 150000",
         "SELECT (SELECT count(*) FROM events WHERE second < a.second) FROM events a",
         "SELECT (SELECT count(*) FROM events WHERE time COLLATE NOCASE BETWEEN a.time AND a.time) FROM events a",
@@ -208,10 +208,7 @@ fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
     let few_look_ups = "SELECT (SELECT count(*) FROM events WHERE id % 90 = a.id AND second BETWEEN a.address AND a.address + 999)
         FROM events a WHERE id < 30";
     let plan = log.explain(few_look_ups, every_row);
-    assert!(
-        plan.contains("ON events ((id % 90))") || plan.contains("ON events (id % 90)"),
-        "{plan}"
-    );
+    assert!(plan.contains("ON events (id % 90)"), "{plan}");
 }
 
 #[test]
