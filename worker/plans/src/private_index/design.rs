@@ -1,6 +1,6 @@
 //! What an index would consist of, where one is safe. `payoff` and `hash_join` say where one pays.
 
-use std::{collections::BTreeSet, ptr};
+use std::collections::BTreeSet;
 
 use shop_sql_sqlite::connection::ROW_COLLECTOR;
 use shop_sql_syntax::{
@@ -11,20 +11,14 @@ use shop_sql_syntax::{
 
 use super::keys::{Alternatives, Key, KeyFinder, split_off_bounds};
 use crate::{
-    comparison::{Comparison, comparison_of_column},
-    editing::{
-        keeps_unmatched_right_rows, position_in_from, queries_in_use, selecting_conditions,
-        sources_of,
-    },
+    comparison::Comparison,
+    editing::{keeps_unmatched_right_rows, position_in_from, selecting_conditions, sources_of},
     failure::{can_fail_or_reads_failing_result, has_failing_subquery},
     outer_rows::{OuterRows, RepeatedWork},
     planner::Planner,
     sampling::ROWID,
     steps::{Access, Loop, Plan},
 };
-
-/// The most columns that a copy has. With the keys, they are the arguments of one function call.
-const MAX_COPIED_COLUMNS: usize = 100;
 
 /// An index that has yet to be built, and the place in the draft that will read it.
 pub struct IndexDesign {
@@ -169,50 +163,6 @@ impl IndexDesign {
         OuterRows::find(planner, plan, &work)
     }
 
-    /// Lists the columns that a copy would need. Returns `None` if the rows cannot be copied.
-    pub fn columns_to_copy(&self, planner: &Planner) -> Option<Vec<CopiedColumn>> {
-        let tree = &planner.draft.tree;
-        // A row that two indexes find would come twice.
-        if self.alternatives.len() > 1 {
-            return None;
-        }
-        let arm = self.arm(planner);
-        // Over no rows, SQLite computes a bare column from the NULLs of a subquery that it has merged.
-        let reads_subquery =
-            self.sources.iter().any(|&source| tree.sources[source].query.is_some());
-        let mut after_grouping = arm.results.iter().map(|result| &result.expr).chain(&arm.having);
-        let is_one_group = arm.is_grouped() && arm.groups.is_empty();
-        if reads_subquery
-            && is_one_group
-            && after_grouping.any(|expr| has_bare_column(expr, &self.sources))
-        {
-            return None;
-        }
-        let mut filter = selecting_conditions(arm, position_in_from(arm, self.sources[0])?);
-        filter.retain(|condition| self.filter.contains(condition));
-
-        let mut columns: Vec<CopiedColumn> = Vec::new();
-        let queries = queries_in_use(tree).into_iter().map(|query| &tree.queries[query]);
-        let expressions = queries.flat_map(|query| tree.expressions(query));
-        let parts = expressions.flat_map(|expr| expr.split_at_operator("AND"));
-        let remaining = parts.filter(|&part| !filter.iter().any(|&applied| ptr::eq(applied, part)));
-        for original in remaining.flat_map(Expr::columns) {
-            let is_listed = columns.iter().any(|copied| copied.original == *original);
-            if is_listed || !self.sources.contains(&original.source) {
-                continue;
-            }
-            // The first source's columns keep their names, which other look-ups may already use.
-            let name = if original.source == self.sources[0] {
-                original.written.name.clone()
-            } else {
-                format!("shop_sql_column_{}", columns.len())
-            };
-            let comparison = comparison_of_column(planner, original)?;
-            columns.push(CopiedColumn { original: original.clone(), name, comparison });
-        }
-        (columns.len() <= MAX_COPIED_COLUMNS).then_some(columns)
-    }
-
     /// Writes the query that fills the index for `keys` with `columns`, or else with rowids.
     ///
     /// A single source is called `alias`. Under a fixed one, equal indexes have equal queries.
@@ -252,18 +202,6 @@ impl IndexDesign {
             sql += &format!(" WHERE {}", filter.join(" AND "));
         }
         sql
-    }
-}
-
-/// Returns whether an expression may read a column of these sources outside any aggregate.
-fn has_bare_column(expr: &Expr, sources: &[SourceId]) -> bool {
-    match &expr.op {
-        ExprKind::Column(column) => sources.contains(&column.source),
-        _ if expr.is_aggregate() => false,
-        _ => {
-            expr.subquery().is_some()
-                || expr.children().any(|child| has_bare_column(child, sources))
-        }
     }
 }
 

@@ -6,6 +6,7 @@ use shop_sql_syntax::tree::{QueryId, SourceId};
 
 use super::{
     building::{IndexBuilder, look_up_in_copy},
+    copying::columns_to_copy,
     design::IndexDesign,
     key_choice::key_choices,
     keys::KeyFinder,
@@ -74,7 +75,7 @@ fn design_hash_join(
     let arm = &planner.draft.tree.queries[query].arms[arm_position];
     key_choices(&finder, arm).into_iter().find_map(|keys| {
         let mut design = IndexDesign::find(&finder, keys, query, arm_position, &table_loop.access)?;
-        design.copied_columns = Some(design.columns_to_copy(planner)?);
+        design.copied_columns = Some(columns_to_copy(planner, &design)?);
         if design.bounds().is_some() {
             keep_if_bounds_pay(planner, plan, design, table_loop)
         } else {

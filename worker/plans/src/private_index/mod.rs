@@ -31,6 +31,7 @@
 
 mod bounds;
 mod building;
+mod copying;
 mod design;
 mod hash_join;
 mod index;

@@ -3,6 +3,7 @@
 use shop_sql_syntax::tree::{QueryId, SelectArm, SourceId};
 
 use super::{
+    copying::columns_to_copy,
     design::{CopiedColumn, IndexDesign},
     key_choice::key_choices,
     keys::{Alternatives, KeyFinder},
@@ -145,7 +146,7 @@ impl ArmInPlan<'_> {
         let can_hold_rowids =
             table.is_some() && (ignores_order || first_loop.access == Access::Table);
 
-        let columns = design.columns_to_copy(planner);
+        let columns = columns_to_copy(planner, design);
         let is_filled_alike =
             columns.as_deref().is_some_and(|columns| self.is_filled_alike(design, columns));
         let can_be_filled_otherwise =

@@ -285,6 +285,20 @@ fn a_rowid_leaves_the_collation_to_the_other_column() {
 }
 
 #[test]
+fn a_computed_key_keeps_its_spelling_beside_a_maximum() {
+    let plain = Plain::with("CREATE TABLE t (id INT, a); INSERT INTO t VALUES (1, NULL), (2, 2.0)");
+    for join in ["FULL JOIN", "CROSS JOIN"] {
+        let sql = format!(
+            "SELECT y.k, max(y.id) FROM t x {join} (SELECT id, ifnull(a, 2) k FROM t) y ON y.id + 0 = x.id GROUP BY 1"
+        );
+        assert!(
+            plain.by_plan(&sql, FORCED).is_none_or(|rows| rows == plain.as_written(&sql)),
+            "{sql}"
+        );
+    }
+}
+
+#[test]
 fn a_stored_table_is_never_taken_for_a_plans_own_and_utf16_gets_no_plan() {
     for script in ["CREATE TABLE shop_sql_table_0 (c0, c1)", "PRAGMA encoding = 'UTF-16le'"] {
         let plain = Plain::with(&format!("{script}; CREATE TABLE t (a); INSERT INTO t VALUES (1)"));
