@@ -1,4 +1,4 @@
-//! Times analytic queries beside DuckDB, which reads the same SQLite file: four on the shop, and
+//! Times analytic queries beside DuckDB, which reads the same SQLite file: five on the shop, and
 //! the 22 of TPC-H.
 
 use std::{
@@ -22,6 +22,8 @@ const BY_MONTH: &str =
     FROM orders GROUP BY month ORDER BY month";
 const CORRELATED: &str = "SELECT sum((SELECT sum(quantity) FROM order_items
     WHERE product_id = products.id)) FROM products WHERE id <= 100";
+const RANGE_JOIN: &str = "SELECT count(*), category FROM products JOIN orders
+    ON total_amount BETWEEN price - 0.055 AND price + 0.055 GROUP BY category ORDER BY category";
 
 /// Each TPC-H table, its primary key, and the foreign keys that get an index.
 const TPCH_TABLES: [(&str, &str, &[&str]); 8] = [
@@ -72,6 +74,7 @@ pub fn report(orders: u64) {
         ("Sales by month", BY_MONTH),
         ("Join and GROUP BY", JOIN),
         ("Correlated subqueries", CORRELATED),
+        ("Join by a range", RANGE_JOIN),
     ] {
         time_both(&shop, sql).print(row);
     }
