@@ -202,6 +202,7 @@ fn nor_does_the_choice_of_a_quicker_plan() {
         "SELECT weekday, sum(price) FROM days LEFT JOIN sales USING (day) GROUP BY 1",
         "SELECT DISTINCT day / 9 FROM sales ORDER BY 1",
         "SELECT sum((SELECT count(*) FROM days WHERE day / 2 = d.day)) FROM days d",
+        "SELECT sum((SELECT count(*) FROM sales WHERE price BETWEEN d.day AND d.day + 1)) FROM days d WHERE day < 200",
     ];
     let policies =
         both_kinds("tables.sales = { rows = 'public', hide = ['pin'] }\ntables.days = {}");
@@ -218,6 +219,7 @@ fn nor_does_the_choice_of_a_quicker_plan() {
         assert_eq!(plan_has(2, "PRIVATE INDEX"), is_sealed, "{policy}");
         assert_eq!(plan_has(3, "CACHE"), is_sealed, "{policy}");
         assert!(plan_has(6, "PRIVATE INDEX"), "{policy}");
+        assert_eq!(plan_has(7, "PRIVATE INDEX"), is_sealed, "{policy}");
     }
 }
 
