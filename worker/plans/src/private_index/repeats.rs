@@ -115,7 +115,7 @@ impl ArmInPlan<'_> {
             forms = self.safe_forms(&design, first_loop, true);
         }
         let forms = forms?;
-        if !ignores_order && sources.len() == 1 && self.arm.from.len() > 2 {
+        if !ignores_order && sources.len() == 1 && self.arm.from.len() > 1 {
             design.order_of_loops = self.order_of_loops_around(&design);
         }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use shop_sql_plans::{Choice, Demand, PlanOptions};
 
-use crate::plain::{FORCED, Plain, USUAL};
+use crate::plain::{FORCED, FORCED_WITH_ROWIDS, Plain, USUAL};
 
 fn shop() -> Plain {
     Plain::with(
@@ -295,6 +295,15 @@ fn a_computed_key_keeps_its_spelling_beside_a_maximum() {
             plain.by_plan(&sql, FORCED).is_none_or(|rows| rows == plain.as_written(&sql)),
             "{sql}"
         );
+    }
+}
+
+#[test]
+fn an_index_keeps_the_order_of_two_loops() {
+    let plain = Plain::with("CREATE TABLE t (id INT, a); INSERT INTO t VALUES (1, 0), (2, 0)");
+    let sql = "SELECT (SELECT group_concat(i.id) FROM t i JOIN t j ON j.a + 0 >= i.a + 0 WHERE j.a + 0 = x.a) FROM t x";
+    for options in [FORCED, FORCED_WITH_ROWIDS] {
+        assert_eq!(plain.by_plan(sql, options), Some(plain.as_written(sql)));
     }
 }
 
