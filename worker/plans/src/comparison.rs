@@ -31,6 +31,11 @@ impl Comparison {
     /// How the result of an aggregate, of an operator or of most functions compares.
     pub const COMPUTED_VALUE: Self = Self { affinity: None, collation: None };
 
+    /// Returns whether the affinity makes SQLite compare a text that looks like a number as that number.
+    pub fn is_numeric(self) -> bool {
+        matches!(self.affinity, Some("INTEGER" | "REAL" | "NUMERIC"))
+    }
+
     /// Returns the definition of a temporary table's column for values that compare so. SQL must read
     /// that column as `read_from` does.
     pub fn as_declared_column(self) -> DeclaredColumn {

@@ -14,7 +14,7 @@ use crate::{
     },
     outer_sample::OuterSample,
     planner::Planner,
-    sampling::{SAMPLE_ROWS, SampledTable},
+    sampling::SAMPLE_ROWS,
     session::{Trial, run_trial},
     steps::{Plan, alias_of},
 };
@@ -97,15 +97,14 @@ impl<'a> OuterRows<'a> {
         Some(Self { planner, arm, sources, are_around_subquery: own_loop.is_none(), conditions })
     }
 
-    /// Writes `FROM` and `WHERE` clauses that give the rows, or those of them that meet `condition_sql`.
-    fn rows_sql(&self, condition_sql: Option<String>) -> String {
-        let printer = self.planner.draft.printer();
+    /// Writes `FROM` and `WHERE` clauses that give the outer rows, or those that also meet `condition`.
+    fn rows_sql(&self, condition: Option<&Expr>) -> String {
+        let draft = &self.planner.draft;
+        let printer = draft.printer();
         let sources: Vec<String> =
             self.sources.iter().map(|&source| printer.aliased_source_sql(source)).collect();
-        let own_conditions = self.conditions.iter().map(|condition| printer.operand(condition));
-        let conditions: Vec<String> = condition_sql.into_iter().chain(own_conditions).collect();
-        let keyword = if conditions.is_empty() { "" } else { " WHERE " };
-        format!(" FROM {}{keyword}{}", sources.join(", "), conditions.join(" AND "))
+        let conditions = condition.into_iter().chain(self.conditions.iter().copied());
+        format!(" FROM {}{}", sources.join(", "), draft.where_sql(conditions))
     }
 
     /// Writes a statement that selects `results_sql` for each row.
@@ -129,8 +128,7 @@ impl<'a> OuterRows<'a> {
     pub fn estimate_from_samples(&self) -> f64 {
         let draft = &self.planner.draft;
         let rows_of = |&source: &SourceId| -> Option<f64> {
-            let (name, columns) = draft.stored_table(source)?;
-            let table = SampledTable::open(&self.planner.session, name, columns)?;
+            let table = self.planner.sampled_table(source)?;
             let own = self
                 .arm
                 .conditions()
@@ -164,17 +162,15 @@ impl<'a> OuterRows<'a> {
     /// Picks up to `wanted_rows` rows from `places` places in a stored table. Returns `None` if those
     /// give fewer than half as many.
     fn rows_at_places(&self, wanted_rows: u64, places: u32) -> Option<OuterSample<'a>> {
-        let (planner, session) = (self.planner, &self.planner.session);
+        let planner = self.planner;
         let is_sampled_sql = self.sources.iter().find_map(|&source| {
-            let (name, columns) = planner.draft.stored_table(source)?;
-            Some(
-                SampledTable::open(session, name, columns)?
-                    .is_sampled_sql(&alias_of(source), places),
-            )
+            Some(planner.sampled_table(source)?.is_sampled_sql(&alias_of(source), places))
         })?;
-        let rows_sql = format!("{} LIMIT {wanted_rows}", self.rows_sql(Some(is_sampled_sql)));
+        // A literal is printed as it stands.
+        let is_sampled = Expr::new(ExprKind::Literal(is_sampled_sql), []);
+        let rows_sql = format!("{} LIMIT {wanted_rows}", self.rows_sql(Some(&is_sampled)));
         let mut sample = OuterSample { planner, rows_sql, row_count: wanted_rows };
-        let mut statement = session.compile(&sample.statement("1"))?;
+        let mut statement = planner.session.compile(&sample.statement("1"))?;
         let found = run_trial(&mut statement, wanted_rows, MAX_SAMPLING_TICKS);
         sample.row_count = found.rows;
         (found.rows * 2 >= wanted_rows && !found.ran_out_of_ticks).then_some(sample)

@@ -1,9 +1,8 @@
 //! Tries some repeated work for a few of its outer rows.
 
-use shop_sql_sqlite::allowance::INSTRUCTIONS_PER_TICK;
 use shop_sql_syntax::tree::{QueryId, QueryRole};
 
-use crate::{editing::is_list, planner::Planner};
+use crate::{costs::ticks_of, editing::is_list, planner::Planner};
 
 /// The most ticks that finding the rows may take.
 const MAX_FINDING_TICKS: u64 = 2000;
@@ -36,14 +35,14 @@ impl OuterSample<'_> {
     pub fn instructions_of(&self, expression_sql: &str, max_instructions: f64) -> Option<f64> {
         let session = &self.planner.session;
         let finding = session.count_instructions(&self.statement("1"), MAX_FINDING_TICKS)?;
-        let ticks = 2 + finding / INSTRUCTIONS_PER_TICK as u64 + self.ticks_for(max_instructions);
+        let ticks = 2 + ticks_of(finding as f64) + self.ticks_for(max_instructions);
         let all = session.count_instructions(&self.statement(expression_sql), ticks)?;
         Some(all.saturating_sub(finding) as f64 / self.row_count as f64)
     }
 
     /// Returns the ticks that allow this many instructions for each row.
     fn ticks_for(&self, instructions: f64) -> u64 {
-        (instructions * self.row_count as f64 / f64::from(INSTRUCTIONS_PER_TICK)) as u64
+        ticks_of(instructions * self.row_count as f64)
     }
 }
 

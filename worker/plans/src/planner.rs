@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use shop_sql_sqlite::connection::{TemporaryRows, TemporaryTable, TemporaryTableDefinition};
+use shop_sql_syntax::tree::SourceId;
 
 use crate::{
     draft::Draft,
+    sampling::SampledTable,
     session::Session,
     steps::{Plan, source_of_alias},
 };
@@ -83,6 +85,12 @@ impl<'a> Planner<'a> {
     /// Returns whether each plan is used wherever it is safe, even if it does not pay.
     pub fn is_forced(&self) -> bool {
         matches!(self.options.choice, Choice::Forced { .. })
+    }
+
+    /// Opens a source for sampling. Returns `None` unless it is a stored table that has a rowid.
+    pub fn sampled_table(&self, source: SourceId) -> Option<SampledTable<'_>> {
+        let (name, columns) = self.draft.stored_table(source)?;
+        SampledTable::open(&self.session, name, columns)
     }
 
     /// Returns SQLite's plan for a query that has been printed from the draft.

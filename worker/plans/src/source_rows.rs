@@ -5,7 +5,7 @@ use shop_sql_syntax::{
     tree::{SelectArm, SourceId},
 };
 
-use crate::{planner::Planner, sampling::SampledTable, steps::alias_of};
+use crate::{planner::Planner, steps::alias_of};
 
 /// How many rows a source is taken to have if it reads no table, as a recursive list of days.
 const ASSUMED_ROWS: f64 = 1000.0;
@@ -13,8 +13,8 @@ const ASSUMED_ROWS: f64 = 1000.0;
 /// Estimates the number of rows of a table or a subquery.
 pub fn estimate_rows_of_source(planner: &Planner, source: SourceId) -> Option<f64> {
     let tree = &planner.draft.tree;
-    if let Some((name, columns)) = planner.draft.stored_table(source) {
-        if let Some(table) = SampledTable::open(&planner.session, name, columns) {
+    if let Some((name, _)) = planner.draft.stored_table(source) {
+        if let Some(table) = planner.sampled_table(source) {
             return table.row_count();
         }
         // SQLite counts all of a table's rows by its pages, many times quicker than it scans them.
@@ -41,8 +41,7 @@ fn estimate_groups(planner: &Planner, arm: &SelectArm, rows: f64) -> Option<f64>
     if arm.groups.is_empty() {
         return None;
     }
-    let (name, columns) = planner.draft.stored_table(join.source)?;
-    let table = SampledTable::open(&planner.session, name, columns)?;
+    let table = planner.sampled_table(join.source)?;
     let printer = planner.draft.printer();
     let keys: Vec<String> = arm.groups.iter().map(|key| printer.operand(key)).collect();
     table.group_count(&alias_of(join.source), &keys.join(", "), rows)

@@ -7,7 +7,6 @@ use crate::{
     draft::Draft,
     editing::{has_subquery, sides_of_equality, sources_of},
     planner::Planner,
-    sampling::SampledTable,
     steps::{Plan, alias_of},
 };
 
@@ -42,8 +41,7 @@ pub fn has_too_many_groups(
     if arm.groups.is_empty() || !is_scan {
         return None;
     }
-    let (name, columns) = planner.draft.stored_table(join.source)?;
-    let table = SampledTable::open(&planner.session, name, columns)?;
+    let table = planner.sampled_table(join.source)?;
     let rows = table.row_count().filter(|rows| *rows >= MIN_ROWS_TO_SAMPLE_GROUPS)?;
     let printer = planner.draft.printer();
     let key_values =

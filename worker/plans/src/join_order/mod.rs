@@ -18,7 +18,6 @@ use crate::{
     editing::{has_window, join_with, reads_only, sides_of_equality, sources_of},
     failure::can_fail,
     planner::Planner,
-    sampling::SampledTable,
     steps::{Plan, alias_of},
 };
 
@@ -117,8 +116,7 @@ fn joined_tables<'a>(planner: &'a Planner<'a>, arm: &SelectArm) -> Option<Joined
         if join.kind != JoinKind::Inner || planner.draft.indexed_sources.contains(&join.source) {
             return None;
         }
-        let (name, columns) = planner.draft.stored_table(join.source)?;
-        let table = SampledTable::open(&planner.session, name, columns)?;
+        let table = planner.sampled_table(join.source)?;
         let rows = table.row_count()?;
         tables.insert(join.source, (table, rows));
     }

@@ -112,13 +112,10 @@ fn conversion_for_ordering(finder: &KeyFinder, one: &Expr, other: &Expr) -> Opti
     if !sides.iter().all(|side| side.collation.is_none_or(is_binary)) {
         return None;
     }
+    if sides[0].is_numeric() != sides[1].is_numeric() {
+        return Some(Conversion::TextToNumber);
+    }
     Some(match sides.map(|side| side.affinity) {
-        [Some("INTEGER" | "REAL" | "NUMERIC"), Some("INTEGER" | "REAL" | "NUMERIC")] => {
-            Conversion::None
-        }
-        [Some("INTEGER" | "REAL" | "NUMERIC"), _] | [_, Some("INTEGER" | "REAL" | "NUMERIC")] => {
-            Conversion::TextToNumber
-        }
         [Some("TEXT"), None] | [None, Some("TEXT")] => Conversion::NumberToText,
         _ => Conversion::None,
     })

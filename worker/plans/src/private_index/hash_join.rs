@@ -97,9 +97,8 @@ fn keep_if_bounds_pay(
     if planner.is_forced() {
         return Some(design);
     }
-    let (name, columns) = planner.draft.stored_table(table_loop.source)?;
     let forms = SafeForms {
-        table: SampledTable::open(&planner.session, name, columns),
+        table: planner.sampled_table(table_loop.source),
         can_hold_rowids: false,
         copied_columns: design.copied_columns.take(),
         is_filled_alike: false,
@@ -125,8 +124,7 @@ fn keep_if_hashing_pays(
     if planner.is_forced() {
         return Some(design);
     }
-    let (name, columns) = planner.draft.stored_table(table_loop.source)?;
-    let table = SampledTable::open(&planner.session, name, columns);
+    let table = planner.sampled_table(table_loop.source);
     let rows = estimate_rows_of_source(planner, table_loop.source)?;
     let pays = match (&table_loop.access, &table) {
         (Access::AutomaticIndex, _) => rows >= MIN_ROWS_OF_AUTOMATIC_INDEX,

@@ -7,10 +7,7 @@ use super::{
     keys::{Alternatives, Key, KeyFinder},
     sizes::share_meeting_equalities,
 };
-use crate::{
-    editing::{position_in_from, selecting_conditions},
-    sampling::SampledTable,
-};
+use crate::editing::{position_in_from, selecting_conditions};
 
 /// Bounds are of no use beside equalities that find fewer rows than this.
 const MIN_ROWS_FOR_BOUNDS: f64 = 50.0;
@@ -43,7 +40,6 @@ fn may_gain_by_bounds(finder: &KeyFinder, equalities: &[Key]) -> bool {
 /// Estimates how many rows one look-up by some equalities finds. Only a stored table can be sampled.
 fn rows_meeting(finder: &KeyFinder, equalities: &[Key]) -> Option<f64> {
     let (planner, &[source]) = (finder.planner, finder.sources) else { return None };
-    let (name, columns) = planner.draft.stored_table(source)?;
-    let table = SampledTable::open(&planner.session, name, columns)?;
+    let table = planner.sampled_table(source)?;
     Some(table.row_count()? * share_meeting_equalities(planner, &table, source, equalities)?)
 }

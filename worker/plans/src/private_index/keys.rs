@@ -162,9 +162,9 @@ impl KeyFinder<'_> {
     /// Returns whether a comparison of two sides might convert one of them. It does not if both have a
     /// numeric affinity, if both have `TEXT` affinity, or if neither has any.
     fn may_convert(&self, one: &Expr, other: &Expr) -> bool {
-        let kind_of_affinity = |side: &Expr| match comparison_of(self.planner, side)?.affinity {
-            Some("INTEGER" | "REAL" | "NUMERIC") => Some("number"),
-            Some("TEXT") => Some("text"),
+        let kind_of_affinity = |side: &Expr| match comparison_of(self.planner, side)? {
+            comparison if comparison.is_numeric() => Some("number"),
+            comparison if comparison.affinity == Some("TEXT") => Some("text"),
             _ => Some("none"),
         };
         kind_of_affinity(one).is_none_or(|kind| Some(kind) != kind_of_affinity(other))

@@ -1,11 +1,10 @@
 //! Measures what an index would replace: how often SQLite reads the rows, and what each reading costs.
 
-use shop_sql_sqlite::allowance::INSTRUCTIONS_PER_TICK;
 use shop_sql_syntax::tree::QueryRole;
 
 use super::design::IndexDesign;
 use crate::{
-    costs::SCANNED_ROW_COST,
+    costs::{SCANNED_ROW_COST, ticks_of},
     editing::{is_list, position_in_from, selecting_conditions, sources_of},
     outer_rows::{OuterRows, is_plain_condition},
     outer_sample::subquery_as_expression,
@@ -47,8 +46,8 @@ impl<'a> RepeatedScan<'a> {
         reads_all_rows: bool,
         min_runs: u64,
     ) -> Option<Self> {
-        let half_a_scan = rows * SCANNED_ROW_COST / 2.0 / f64::from(INSTRUCTIONS_PER_TICK);
-        let counting_ticks = (half_a_scan as u64).max(MIN_COUNTING_TICKS);
+        let half_a_scan = rows * SCANNED_ROW_COST / 2.0;
+        let counting_ticks = ticks_of(half_a_scan).max(MIN_COUNTING_TICKS);
         let with_count = |outer_count, counted_rows| Self {
             planner,
             outer_rows,
@@ -140,7 +139,7 @@ pub fn gives_rows_before_index_is_built(
     if design.query != draft.root_id() || design.arm(planner).is_grouped() || plan.sorts_result {
         return false;
     }
-    let ticks = (build_cost / f64::from(INSTRUCTIONS_PER_TICK)) as u64 / TRIAL_DIVISOR;
+    let ticks = ticks_of(build_cost) / TRIAL_DIVISOR;
     let Some(mut statement) = planner.session.compile(&draft.whole_statement()) else {
         return false;
     };

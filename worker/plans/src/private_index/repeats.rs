@@ -18,7 +18,6 @@ use crate::{
     failure::has_failing_subquery,
     outer_rows::is_outer_loop,
     planner::{Choice, Planner},
-    sampling::SampledTable,
     steps::{Access, Loop, Plan, alias_of},
 };
 
@@ -139,8 +138,8 @@ impl ArmInPlan<'_> {
         ignores_order: bool,
     ) -> Option<SafeForms<'_>> {
         let planner = self.planner;
-        let table = match (&design.sources[..], planner.draft.stored_table(design.sources[0])) {
-            ([_], Some((name, columns))) => SampledTable::open(&planner.session, name, columns),
+        let table = match design.sources[..] {
+            [source] => planner.sampled_table(source),
             _ => None,
         };
         let can_hold_rowids =
