@@ -25,7 +25,7 @@ const MIN_LIMIT: u64 = 6;
 /// A subquery that ends within this many ticks is run while the outer rows are counted.
 const QUICK_SUBQUERY_TICKS: u64 = 5;
 
-/// The most ticks that finding the rows at some places of a table may take.
+/// The most ticks that `rows_at_places` may take to find its rows.
 const MAX_SAMPLING_TICKS: u64 = 50;
 
 /// Some work that SQLite repeats.
@@ -47,7 +47,7 @@ pub struct OuterRows<'a> {
     pub sources: BTreeSet<SourceId>,
     /// Whether the work is in a subquery of that `SELECT`, as opposed to a loop of its own join.
     pub are_around_subquery: bool,
-    /// The conditions on those sources that give about the outer rows.
+    /// Those of the `SELECT`'s conditions that read only `sources` and are quick to test.
     conditions: Vec<&'a Expr>,
 }
 
@@ -159,8 +159,8 @@ impl<'a> OuterRows<'a> {
             .unwrap_or_else(|| self.rows_after(row_count, skipped_rows))
     }
 
-    /// Picks up to `wanted_rows` rows from `places` places in a stored table. Returns `None` if those
-    /// give fewer than half as many.
+    /// Picks up to `wanted_rows` outer rows, among those that have one of `places` rowids spread over a
+    /// stored table. Returns `None` if fewer than half as many are found.
     fn rows_at_places(&self, wanted_rows: u64, places: u32) -> Option<OuterSample<'a>> {
         let planner = self.planner;
         let is_sampled_sql = self.sources.iter().find_map(|&source| {

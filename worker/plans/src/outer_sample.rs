@@ -1,13 +1,13 @@
-//! Tries some repeated work for a few of its outer rows.
+//! Runs a correlated subquery, or an inner loop of a join, for a few outer rows to measure it.
 
 use shop_sql_syntax::tree::{QueryId, QueryRole};
 
 use crate::{costs::ticks_of, editing::is_list, planner::Planner};
 
-/// The most ticks that finding the rows may take.
+/// The most ticks that reading the sample's own rows may take, apart from the expression that is tried.
 const MAX_FINDING_TICKS: u64 = 2000;
 
-/// A few of the outer rows of some repeated work.
+/// A few of the rows for each of which SQLite runs a correlated subquery or an inner loop.
 pub struct OuterSample<'a> {
     pub planner: &'a Planner<'a>,
     /// The clauses that give the rows, from `FROM` on.
@@ -22,8 +22,8 @@ impl OuterSample<'_> {
         self.planner.draft.statement_around(&format!("SELECT {result_sql}{}", self.rows_sql))
     }
 
-    /// Returns the average of an integer expression. Returns `None` if that takes longer than
-    /// `MAX_FINDING_TICKS`, and `max_instructions` for each row on top.
+    /// Returns the average of an integer expression over the sample's rows. The query may take
+    /// `MAX_FINDING_TICKS`, plus `max_instructions` for each row. Returns `None` if it takes longer.
     pub fn average_of(&self, integer_sql: &str, max_instructions: f64) -> Option<f64> {
         let ticks = MAX_FINDING_TICKS + self.ticks_for(max_instructions);
         let values = self.planner.session.sample_within(&self.statement(integer_sql), ticks)?;
@@ -46,7 +46,8 @@ impl OuterSample<'_> {
     }
 }
 
-/// Writes an expression that reads as much of a subquery as the statement does.
+/// Writes a subquery as an expression that a trial can select. It does the same work as in the
+/// statement: `EXISTS` and a single value stop at the first row, and anything else reads all its rows.
 pub fn subquery_as_expression(planner: &Planner, subquery: QueryId) -> String {
     let tree = &planner.draft.tree;
     let sql = planner.draft.printer().query_sql(&tree.queries[subquery]);

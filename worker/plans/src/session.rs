@@ -80,7 +80,8 @@ impl<'a> Session<'a> {
         self.sample_within(sql, SAMPLE_TICKS)
     }
 
-    /// Does as `sample_integers` for a query that may take up to `ticks`.
+    /// Runs a query for at most `ticks`, and returns the integers of all its rows in one list. Returns
+    /// `None` if the query fails or takes longer, or if this session may read no samples.
     pub fn sample_within(&self, sql: &str, ticks: u64) -> Option<Vec<i64>> {
         if !self.may_sample {
             return None;

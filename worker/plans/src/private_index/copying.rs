@@ -1,4 +1,5 @@
-//! Finds the columns that an index's copy of the rows needs, where a copy is safe.
+//! Lists the columns that a private index must hold if the query is to read the index in place of the
+//! table, and says when that could change the result.
 
 use std::ptr;
 
@@ -61,8 +62,9 @@ pub fn columns_to_copy(planner: &Planner, design: &IndexDesign) -> Option<Vec<Co
 }
 
 /// Returns whether the arm calls `min` or `max`, and groups by a column that an indexed subquery
-/// computes. SQLite then takes a key that is a column from the row with the extreme, and any other key
-/// from the group's first row. A copy could change which it is, and so give 1 in place of 1.0.
+/// computes. SQLite gives a `GROUP BY` column from the row that has the minimum or maximum, but a
+/// `GROUP BY` expression from the group's first row. A copy can turn one into the other, and so give 1
+/// in place of 1.0.
 fn groups_by_computed_column_beside_extreme(planner: &Planner, design: &IndexDesign) -> bool {
     let tree = &planner.draft.tree;
     let is_computed_column = |term: &Expr| {

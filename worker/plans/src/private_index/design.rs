@@ -44,7 +44,7 @@ pub struct IndexDesign {
     pub order_of_loops: Vec<SourceId>,
     /// About how many rows a look-up finds.
     pub rows_per_look_up: f64,
-    /// About how many of SQLite's instructions the index's building and all its look-ups are worth.
+    /// The estimated cost of building the index and of all its look-ups, in SQLite's instructions.
     pub cost: f64,
 }
 

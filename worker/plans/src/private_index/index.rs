@@ -21,7 +21,7 @@ pub const BYTES_PER_ENTRY: usize = size_of::<Entry>() + 2;
 /// About how many entries share a bucket.
 const ENTRIES_PER_BUCKET: usize = 4;
 
-/// What an index must know of its keys.
+/// How many equalities and bounds an index has, and how each of them treats NULL.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct KeyLayout {
     /// For each equality, whether NULL matches NULL, as it does under `IS`.
@@ -47,7 +47,8 @@ impl KeyLayout {
         [equalities, bounds, rest]
     }
 
-    /// Returns how many values each row has before its columns.
+    /// Returns how many values a stored row has for its interval: none, one or two. They come before
+    /// the row's rowid or copied columns.
     fn stored_bound_count(&self) -> usize {
         self.interval.map_or(0, IntervalLayout::value_count)
     }

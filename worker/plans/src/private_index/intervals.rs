@@ -25,7 +25,7 @@ enum Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    /// Returns the place of a value, or `place_of_null`.
+    /// Returns a value's place in SQLite's order. NULL has none of its own, and gets `place_of_null`.
     fn of(value: ValueRef<'a>, place_of_null: Self) -> Self {
         match value {
             ValueRef::Null => place_of_null,
@@ -70,13 +70,15 @@ impl IntervalLayout {
         if self.is_point { 1 } else { 2 }
     }
 
-    /// Returns the start of the row at the position `row`.
+    /// Returns where the interval of the row at the position `row` in `store` starts. A NULL start
+    /// comes before all values if it meets every bound, and otherwise after them.
     fn start(self, store: &RowStore, row: u32) -> Place<'_> {
         let null = if self.null_start_matches { Place::BeforeAll } else { Place::AfterAll };
         Place::of(store.value(row, 0), null)
     }
 
-    /// Returns the end of the row at the position `row`.
+    /// Returns where the interval of the row at the position `row` in `store` ends. A NULL end comes
+    /// after all values if it meets every bound, and otherwise before them.
     fn end(self, store: &RowStore, row: u32) -> Place<'_> {
         let null = if self.null_end_matches { Place::AfterAll } else { Place::BeforeAll };
         Place::of(store.value(row, self.value_count() - 1), null)
@@ -173,6 +175,7 @@ impl IntervalTree {
         }
     }
 
+    /// Adds to `found` the rows that meet a search, among those at the positions `subtree` of the list.
     fn find_in_subtree(&self, subtree: Range<usize>, search: &Search, found: &mut Vec<u32>) {
         let ends_late_enough = |row| self.layout.end(search.store, row) >= search.earliest_end;
         let has_searched_position =

@@ -8,8 +8,8 @@ use crate::{
     planner::Planner,
 };
 
-/// The most equalities that one index has.
-const MAX_KEYS: usize = 3;
+/// The most `=` or `IS` conditions by which one index hashes its rows. SQLite still tests any others.
+const MAX_EQUALITIES: usize = 3;
 /// The most indexes that one condition with `OR` gets.
 const MAX_ALTERNATIVES: usize = 4;
 
@@ -33,7 +33,8 @@ pub struct Key {
 /// Lists of keys. A row that meets all of an arm's conditions meets all the keys of some list.
 pub type Alternatives = Vec<Vec<Key>>;
 
-/// How a key's own side compares with its value. A strict bound counts as one that is not strict.
+/// The operator of a key, with the indexed rows on its left. `<` counts as `AtMost` and `>` as
+/// `AtLeast`, since a look-up may find more rows than match.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Relation {
     Equal,
@@ -41,7 +42,8 @@ pub enum Relation {
     AtLeast,
 }
 
-/// A conversion that makes the two sides of a comparison alike.
+/// A conversion between text and number that SQLite applies before it compares two values. An index
+/// applies it to both sides of a key too, or it would miss rows that SQLite finds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Conversion {
     None,
@@ -131,7 +133,7 @@ impl KeyFinder<'_> {
 
     fn keys_among(&self, conditions: &[&Expr]) -> Vec<Key> {
         let keys = conditions.iter().filter_map(|condition| self.as_key(condition));
-        keys.take(MAX_KEYS).collect()
+        keys.take(MAX_EQUALITIES).collect()
     }
 
     fn as_key(&self, condition: &Expr) -> Option<Key> {

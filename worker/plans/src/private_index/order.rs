@@ -28,8 +28,8 @@ pub fn ignores_order_of_rows(planner: &Planner, query_id: QueryId, arm: &SelectA
         || is_list(tree, query_id) && query.limit.is_empty() && !arm.is_distinct
 }
 
-/// Returns whether the order of an arm's rows shows only as that of the statement's rows, where the
-/// SQL leaves that open.
+/// Returns whether reading an arm's rows in another order could only reorder the statement's result,
+/// among rows that `ORDER BY` leaves tied. No aggregate, window or unsorted `LIMIT` then depends on it.
 pub fn only_orders_the_result(planner: &Planner, query_id: QueryId, arm: &SelectArm) -> bool {
     let tree = &planner.draft.tree;
     let query = &tree.queries[query_id];

@@ -13,16 +13,17 @@ use crate::{
     steps::Plan,
 };
 
-/// The outer rows are counted up to this many.
+/// The most outer rows that are counted one by one. A larger number of them is estimated from samples.
 pub const MAX_COUNTED_ROWS: u64 = 2000;
 /// Counting the outer rows may take as long as half a scan, and at least this many ticks.
 const MIN_COUNTING_TICKS: u64 = 200;
-/// A trial may do at most one in this many parts of the work that it judges.
+/// The number by which some work is divided to give the limit for a trial of that work, so that the
+/// trial adds little to it.
 const TRIAL_DIVISOR: u64 = 6;
-/// The most outer rows for which the work is tried.
+/// The most outer rows for which a trial runs the subquery or the inner loop.
 const MAX_TRIED_ROWS: u64 = 16;
-/// The rows of a usual page. The number ignores the page's size and offset, so that every page gets the
-/// same plan.
+/// How many rows `gives_rows_before_index_is_built` takes for a page. The number ignores the real
+/// page's size and offset, so that every page gets the same plan.
 const ROWS_OF_PAGE: u64 = 100;
 
 /// The reading of the indexed rows that SQLite now repeats for each outer row.
@@ -38,7 +39,9 @@ pub struct RepeatedScan<'a> {
 }
 
 impl<'a> RepeatedScan<'a> {
-    /// Counts the outer rows of a scan of `rows` rows. Returns `None` if they are fewer than `min_runs`.
+    /// Counts the outer rows, for each of which SQLite reads a source that has about `rows` rows.
+    /// Returns `None` if there are fewer than `min_runs`, or if they can be neither counted nor
+    /// guessed.
     pub fn count(
         planner: &'a Planner<'a>,
         outer_rows: &'a OuterRows<'a>,
@@ -122,8 +125,9 @@ fn can_stop_early(planner: &Planner, design: &IndexDesign) -> bool {
         || (gives_one_row || takes_first_rows) && !design.arm(planner).is_grouped()
 }
 
-/// Returns whether the statement's own join gives a page of rows, or reaches its `LIMIT`, in a small part
-/// of `build_cost`. It does so if each outer row has many matches. `plan` is SQLite's plan for it.
+/// Returns whether the query as written gives a page of rows, or reaches its `LIMIT`, long before an
+/// index would be built. That happens in a join where each outer row has many matches. `build_cost` is
+/// the cost of building the index, in instructions, and `plan` is SQLite's plan for the query.
 pub fn gives_rows_before_index_is_built(
     planner: &Planner,
     plan: &Plan,

@@ -191,11 +191,13 @@ fn a_narrow_range_gets_an_index_and_a_wide_one_gets_none() {
         // The range is wide in a view, or only for the later rows.
         "SELECT (SELECT count(*) FROM all_events WHERE second BETWEEN a.second - 150000 AND a.second) FROM events a",
         "SELECT (SELECT count(*) FROM events WHERE second BETWEEN a.id AND a.second) FROM events a",
-        // SQLite's own index leaves few rows, or a `LIMIT` is soon reached.
+        // These are quick as written. In the first two, the stored index `by_end` finds few rows for
+        // each event. The next two reach their `LIMIT` long before an index would be built.
         "SELECT count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4800",
         "SELECT kind, count(*) FROM events CROSS JOIN terms ON started <= second AND ended > second WHERE id > 4800 GROUP BY 1",
         "SELECT 5 IN (SELECT kind FROM events WHERE second BETWEEN a.id - 5000 AND a.id + 300 LIMIT 3) FROM events a",
         "SELECT a.id, b.id FROM events a JOIN events b ON b.address BETWEEN a.address AND a.address + 300 LIMIT 20",
+        // The range is wide beside an equality, has only one bound, or compares by `NOCASE`.
         "SELECT b.id FROM events a JOIN events b ON a.kind = b.kind AND b.second BETWEEN a.second AND a.second + 150000",
         "SELECT (SELECT count(*) FROM events WHERE second < a.second) FROM events a",
         "SELECT (SELECT count(*) FROM events WHERE time COLLATE NOCASE BETWEEN a.time AND a.time) FROM events a",
